@@ -1,0 +1,140 @@
+"""Everything that decides a run, as frozen records. `cfa_core.profiles` has the named ones."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, get_args, get_origin
+
+from cfa_core.errors import UserError
+
+
+class Checked:
+    """Refuses a misspelt choice, which would otherwise fall into some `else` branch unseen."""
+
+    def __post_init__(self) -> None:
+        for name, kind in type(self).__annotations__.items():
+            options = (kind,) if get_origin(kind) is Literal else get_args(kind)
+            choices = [c for o in options if get_origin(o) is Literal for c in get_args(o)]
+            value = getattr(self, name)
+            if choices and isinstance(value, str) and value not in choices:
+                raise UserError(f"{name} is {value!r}; choose from {', '.join(choices)}")
+
+
+@dataclass(frozen=True)
+class Method(Checked):
+    """The switches of the method. The defaults are the preset `corrected`; see docs/method.md."""
+
+    representation: Literal["hull", "box"] = "hull"
+    # A function takes points [N, K, 2] and boxes [N, 4, 2] and returns a loss [N].
+    loc_loss: Literal["ciou", "smooth_l1"] | Callable[..., Any] = "ciou"
+    mirror_match: bool = False
+    permute_weights: bool = False
+    dcn_init: Literal["normal", "uniform"] = "normal"
+    point_init: Literal["zero", "grid"] = "zero"
+    match_metric: Literal["iou", "ciou"] = "iou"
+    pos_thr: float = 0.1
+    neg_thr: float = 0.1
+    rank_by: Literal["quality", "ciou"] = "quality"
+    top_i: int = 6
+    quality_hull: Literal[1, 2] = 1
+    # A function is the f of Eq. 11: it maps a tensor of losses to weights, element by element.
+    split: Literal["gaussian", "erfc", "none"] | Callable[..., Any] = "gaussian"
+    anti_alias: bool = True
+    gamma: float = 0.75
+    weight_norm: Literal["object", "object_gamma", "none"] = "object_gamma"
+    reduction: Literal["positives", "objects", "levels"] = "positives"
+    init_weight: float = 0.375
+    grad_filter: bool = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not 0 < self.neg_thr <= self.pos_thr <= 1:
+            raise UserError(
+                f"thresholds need 0 < neg_thr <= pos_thr <= 1, got {self.neg_thr}, {self.pos_thr}"
+            )
+        if self.top_i < 1 or self.gamma <= 0:
+            raise UserError(f"top_i and gamma must be positive, got {self.top_i}, {self.gamma}")
+        if self.loc_loss == "smooth_l1" and (self.representation, self.split) != ("box", "none"):
+            raise UserError("smooth_l1 is baseline-R's loss: it needs boxes and split='none'")
+
+
+@dataclass(frozen=True)
+class Architecture(Checked):
+    """The network's size. The defaults are the paper's."""
+
+    backbone: Literal["tiny", "resnet18", "resnet50", "resnet101", "resnet152"] = "resnet50"
+    # "imagenet", a model hub name or a file; None starts from random weights.
+    weights: str | None = "imagenet"
+    strides: tuple[int, ...] = (8, 16, 32, 64, 128)
+    channels: int = 256
+    tower_depth: int = 3
+    norm_groups: int = 32  # 0 for no GroupNorm
+
+
+@dataclass(frozen=True)
+class Recipe(Checked):
+    """Optimizer, schedule and augmentation. The defaults are the paper's on DOTA."""
+
+    optimizer: Literal["sgd", "adamw"] = "sgd"
+    rate: float = 0.008
+    weight_decay: float = 1e-4
+    clip: float = 35.0
+    batch: int = 16  # over all processes
+    epochs: int = 40
+    steps: int | None = None  # takes the place of epochs
+    warmup: int = 500
+    # The rate falls tenfold after these shares of the run; None is a cosine.
+    drops: tuple[float, ...] | None = (24 / 40, 32 / 40, 38 / 40)
+    average: float = 0.0  # keep a running mean of the weights over about this share of the run
+    crop: int | None = None  # train on random squares of this side, not on whole tiles
+    scales: tuple[float, float] = (0.75, 1.25)
+    turns: Literal["mirror", "quarter", "any"] = "mirror"  # each includes the one before
+    skip_empty: bool = True
+    point_init: Literal["zero", "grid"] | None = None  # overrides every preset alike
+
+
+@dataclass(frozen=True)
+class Scenes:
+    """Generated data; see `cfa_core.data.scenes`."""
+
+    train: int = 600
+    val: int = 60
+    size: int = 256
+    gap: tuple[float, float] = (0.5, 2.5)  # pixels between neighbours
+    tilt: float = 180.0  # groups turn by up to this many degrees
+    clutter: float = 1.0
+    seed: int = 0
+
+
+@dataclass(frozen=True)
+class Pixels:
+    """How an image that is not 8-bit RGB becomes one; see `cfa_core.data.images`."""
+
+    bands: tuple[int, ...] | None = None  # counted from 1
+    value_range: tuple[float, float] | None = None
+
+
+@dataclass(frozen=True)
+class Tiling:
+    """How large images are cut, for training and prediction. The defaults are the paper's."""
+
+    size: int = 1024
+    overlap: int = 200
+
+
+@dataclass(frozen=True)
+class Config:
+    """One training run. `profile` and `preset` are labels; the other fields decide the result."""
+
+    profile: str
+    preset: str
+    data: Scenes | str  # generated, or a folder
+    architecture: Architecture
+    method: Method
+    recipe: Recipe
+    seed: int = 0
+    pixels: Pixels = field(default_factory=Pixels)
+    tiling: Tiling = field(default_factory=Tiling)
+
+    def switch(self, **switches: Any) -> "Config":
+        """The same run with some of the method's switches replaced."""
+        return replace(self, method=replace(self.method, **switches))

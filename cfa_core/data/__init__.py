@@ -1,0 +1,1 @@
+"""Images and their objects: readers, writers, tiling, augmentation and generated scenes."""

@@ -1,0 +1,108 @@
+"""The named presets, recipes and profiles, and `configure`, which makes a run out of them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TypeVar
+
+from cfa_core.config import Architecture, Config, Method, Recipe, Scenes
+from cfa_core.errors import UserError
+
+T = TypeVar("T")
+
+PRESETS = {
+    "released": Method(
+        mirror_match=True, permute_weights=True, dcn_init="uniform", weight_norm="object"
+    ),
+    "corrected": Method(),
+    "paper": Method(
+        point_init="grid",
+        match_metric="ciou",
+        pos_thr=0.2,
+        neg_thr=0.2,
+        rank_by="ciou",
+        quality_hull=2,
+        split="erfc",
+        weight_norm="none",
+        reduction="objects",
+        init_weight=1.0,
+        grad_filter=False,
+    ),
+}
+
+_SHORT = Recipe(
+    optimizer="adamw",
+    clip=1.0,
+    batch=8,
+    warmup=50,
+    drops=None,
+    scales=(1.0, 1.0),
+    turns="quarter",
+    skip_empty=False,
+    point_init="grid",
+)
+RECIPES = {
+    "paper": Recipe(),
+    "paper-sku110k": Recipe(epochs=24, drops=(16 / 24, 22 / 24)),
+    "quick": replace(_SHORT, rate=6e-3, weight_decay=0.2, crop=64, steps=3000),
+    "laptop": replace(_SHORT, rate=5e-4, weight_decay=0.05, crop=128, steps=2500, average=0.05),
+    "mini": replace(_SHORT, rate=2e-4, weight_decay=0.05, crop=512, epochs=12),
+}
+
+TINY = Architecture("tiny", None, strides=(8, 16), channels=32, tower_depth=1, norm_groups=0)
+NARROW = Architecture("resnet18", strides=(8, 16), channels=64, tower_depth=2, norm_groups=8)
+DOTA_MINI = "dota-mini"
+
+
+@dataclass(frozen=True)
+class Profile:
+    """A scale of experiment: its data, network and recipe, and the seeds that it can afford."""
+
+    data: Scenes | str | None  # None: the user has to supply it
+    architecture: Architecture
+    recipe: Recipe
+    seeds: tuple[int, ...] = (0, 1, 2)
+    sweep_seeds: tuple[int, ...] = (0,)
+
+
+PROFILES = {
+    "smoke": Profile(
+        Scenes(train=16, val=4), TINY, replace(RECIPES["quick"], steps=30, warmup=5), seeds=(0,)
+    ),
+    "quick": Profile(Scenes(), TINY, RECIPES["quick"]),
+    "laptop": Profile(DOTA_MINI, NARROW, RECIPES["laptop"]),
+    "mini": Profile(DOTA_MINI, Architecture(), RECIPES["mini"], sweep_seeds=(0, 1, 2)),
+    "paper-dota": Profile(None, Architecture(), RECIPES["paper"]),
+    "paper-sku110k": Profile(None, Architecture(), RECIPES["paper-sku110k"]),
+}
+
+
+def named(kind: str, options: Mapping[str, T], name: str) -> T:
+    if name not in options:
+        raise UserError(f"there is no {kind} {name!r}; choose from {', '.join(options)}")
+    return options[name]
+
+
+def configure(
+    profile: str = "quick",
+    data: str | Path | None = None,
+    preset: str = "corrected",
+    recipe: str | None = None,
+    steps: int | None = None,
+    seed: int = 0,
+) -> Config:
+    """The run that a profile describes, on `data` if a folder is given."""
+    scale = named("profile", PROFILES, profile)
+    source = str(Path(data).expanduser().resolve()) if data else scale.data
+    if source is None:
+        raise UserError(f"profile {profile} needs a data folder; see docs/reproducing.md")
+    if recipe == "paper" and profile == "paper-sku110k":
+        recipe = profile
+    schedule = named("recipe", RECIPES, recipe) if recipe else scale.recipe
+    if steps is not None:
+        if steps < 1:
+            raise UserError(f"steps must be at least 1, got {steps}")
+        schedule = replace(schedule, steps=steps, warmup=min(schedule.warmup, steps // 4))
+    method = named("preset", PRESETS, preset)
+    method = replace(method, point_init=schedule.point_init or method.point_init)
+    return Config(profile, preset, source, scale.architecture, method, schedule, seed)
