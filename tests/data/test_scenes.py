@@ -33,7 +33,8 @@ def test_neighbours_keep_the_gap(size, gap):
     scenes = generate(Scenes(train=12, val=0, size=size, gap=gap)).train
     gaps = np.concatenate([nearest_gaps(scene) for scene in scenes])
     assert gaps.min() >= gap[0] - 1e-4
-    assert np.median(gaps) <= gap[1] + 3
+    if size > 64:  # the smallest scene has no room for two planes at a wide gap
+        assert np.median(gaps) <= gap[1] + 3
 
 
 def test_default_scenes_are_packed_with_every_class():

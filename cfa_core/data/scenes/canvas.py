@@ -73,7 +73,7 @@ class Canvas:
         shadow = cv2.blur(cv2.warpAffine(cover, sun, shape, flags=cv2.INTER_NEAREST), (3, 3))
         stains = rng.integers(226, 256, (self.size // 12, self.size // 12), np.uint8)
         light = cv2.addWeighted(cv2.resize(stains, shape), 1, shadow, -0.42, 0)
-        light = cv2.multiply(light, ~cover, scale=1 / 255)
+        light = cv2.multiply(light, 255 - cover, scale=1 / 255)
         image = cv2.multiply(self.ground, cv2.merge([light] * 3), scale=1 / 255)
         image = cv2.add(image, cv2.cvtColor(self.things, cv2.COLOR_RGBA2RGB))
         noise = cv2.merge([np.frombuffer(rng.bytes(self.size**2), np.uint8).reshape(shape)] * 3)
@@ -86,5 +86,5 @@ class Canvas:
             labels=np.array(self.labels, np.int64),
             classes=self.classes,
             source=image,
-            difficult=((boxes < 0) | (boxes > self.size)).any(axis=(1, 2)),
+            difficult=abs(boxes - self.size / 2).max(axis=(1, 2)) > self.size / 2,
         )

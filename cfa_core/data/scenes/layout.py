@@ -43,7 +43,7 @@ _LANDS = (
     _Land("ship", (34, 88, 112), (164, 142, 110), 4, (0,), 0.1, ("crate",)),
     _Land("plane", (138, 136, 128), (206, 178, 84), 1, (0,), 0.0, ("tree", "crate")),
 )
-_SHARES = (0.22, 0.32, 0.46)  # more aprons, as each holds few objects
+_DECK = (0, 1, 2, 2)  # dealt to every four districts: two aprons, as each holds few objects
 
 
 def generate(spec: Scenes) -> Dataset:
@@ -62,8 +62,9 @@ def draw_scene(spec: Scenes, split: str, index: int) -> Sample:
     rng = np.random.default_rng([split_seed, index])
     canvas = Canvas(spec.size, CLASSES)
     outlines = _district_outlines(spec.size, rng)
-    for outline in outlines:
-        _District(canvas, outline, spec, rng, first_model=split_seed * _MODELS).build()
+    lands = (_LANDS[land] for _ in outlines for land in rng.permutation(_DECK))
+    for outline, land in zip(outlines, lands, strict=False):
+        _District(canvas, outline, land, spec, rng, first_model=split_seed * _MODELS).build()
     roads = [(cell[i - 1], cell[i]) for cell in outlines for i in range(len(cell))]
     canvas.lines(roads, (104, 124, 84), _ROAD + 2)
     canvas.lines(roads, (172, 166, 152), _ROAD - 3)
@@ -80,27 +81,34 @@ def _district_outlines(size: int, rng: Generator) -> list[np.ndarray]:
     diagram = cv2.Subdiv2D((-2 * size, -2 * size, 5 * size, 5 * size))
     inner = [diagram.insert(site) for site in sites.tolist()]
     diagram.insert(ring)
-    return [cell.view(np.complex64)[:, 0] for cell in diagram.getVoronoiFacetList(inner)[0]]
+    cells, _ = diagram.getVoronoiFacetList(inner)
+    return [np.asarray(cell).view(np.complex64)[:, 0] for cell in cells]
 
 
 class _District:
     """Fills one convex outline of a canvas."""
 
     def __init__(
-        self, canvas: Canvas, outline: np.ndarray, spec: Scenes, rng: Generator, first_model: int
+        self,
+        canvas: Canvas,
+        outline: np.ndarray,
+        land: _Land,
+        spec: Scenes,
+        rng: Generator,
+        first_model: int,
     ) -> None:
         self.canvas, self.outline, self.spec, self.rng = canvas, outline, spec, rng
-        self.first_model = first_model
+        self.land, self.first_model = land, first_model
         self.contour = outline[:, None].view(np.float32)
         self.middle = complex(*self.contour.clip(0, spec.size).mean(axis=0))
-        self.land = _LANDS[rng.choice(len(_LANDS), p=_SHARES)]
         self.along = cmath.rect(1, math.radians(rng.uniform(-spec.tilt, spec.tilt)))
         self.slant = min(spec.tilt / 90, 1) * rng.uniform(-0.5, 0.5) * (rng.random() < 0.4)
 
     def build(self) -> None:
         tint = self.rng.uniform(0.85, 1.15) * self.rng.uniform(0.98, 1.02, 3)
         self.canvas.fill(self.outline, (tint * self.land.ground).tolist())
-        for distance in self.land.spines:
+        # A picture smaller than a district has room for one whole row.
+        for distance in self.land.spines if self.spec.size >= _DISTRICT else (-12,):
             middle = self.middle + 1j * self.along * distance * (1 + self.spec.gap[1] / 32)
             start, end = self._reach(middle, -self.along), self._reach(middle, self.along)
             self.canvas.lines([(start, end)], self.land.spine, self.land.spine_width)
