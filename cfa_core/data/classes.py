@@ -31,5 +31,9 @@ def class_list(names: Iterable[str]) -> tuple[str, ...]:
     """Each class in its commonest spelling: DOTA's first, in its order, then the rest by name."""
     rarest_first = sorted((count, name) for name, count in Counter(names).items())
     spelt = {class_key(name): name for _, name in rarest_first}
-    others = sorted(spelt.keys() - set(DOTA_CLASSES))
+    others = sorted(spelt.keys() - set(DOTA_CLASSES), key=_digits_by_value)
     return (*(name for name in DOTA_CLASSES if name in spelt), *(spelt[key] for key in others))
+
+
+def _digits_by_value(key: str) -> tuple[str, str]:
+    return key.zfill(20) if key.isdecimal() else key, key

@@ -13,7 +13,7 @@ from cfa_core import geometry
 from cfa_core.config import Pixels
 from cfa_core.data.classes import DOTA_CLASSES, class_key, class_list, matches
 from cfa_core.data.formats import Labels
-from cfa_core.data.images import AS_STORED, image_size, is_truncated
+from cfa_core.data.images import AS_STORED, image_size, is_truncated, open_raster
 from cfa_core.data.layout import YOLO, Layout
 from cfa_core.data.problems import Problem, Problems, log
 from cfa_core.data.sample import Dataset, Sample
@@ -68,6 +68,9 @@ def read_folder(
     problems, splits = layout.problems, _choose_splits(layout)
     found = list(dict.fromkeys(chain(*splits.values())))
     sizes = _measure(found, problems) if layout.needs_images else {}
+    if pixels != AS_STORED and sizes:
+        with open_raster(next(iter(sizes)), pixels):  # refuses bands that the images do not have
+            pass
     classes = classes or _classes(found, layout.declared)
     samples = _samples(found, classes, sizes, layout.format == YOLO, pixels, problems)
     by_split = {split: [samples[labels] for labels in own] for split, own in splits.items()}
@@ -77,8 +80,8 @@ def read_folder(
 def _choose_splits(layout: Layout) -> dict[str, list[Labels]]:
     """Train, val and test out of the splits that a folder has."""
     found, problems = {name: own for name, own in layout.splits.items() if own}, layout.problems
-    if len(found) > 1 and not any(labels.names for labels in found.get("test", [])):
-        found.pop("test", None)  # a benchmark's test set comes without its labels
+    if len(found) > 1 and "test" in found and not any(labels.names for labels in found["test"]):
+        layout.notes.append(f"{len(found.pop('test')):,} test images have no labels; left out")
     order = [name for name in ("train", "trainval", "", "val", "test") if name in found]
     splits = {"train": found[order[0]]} if order else {}
     held_out = [name for name in order[1:] if name in ("val", "test")]
@@ -87,8 +90,13 @@ def _choose_splits(layout: Layout) -> dict[str, list[Labels]]:
     splits |= {role: found[name] for role, name in zip(("val", "test"), held_out, strict=False)}
     if held_out == ["test"]:
         layout.notes.append("the test split takes the place of val")
-    for labels in found.get("", []) if order[:1] != [""] else []:
-        problems.warn("in no split", labels.file or labels.image, "belongs to no split; left out")
+    used = set(chain(*splits.values()))
+    for labels in dict.fromkeys(labels for labels in chain(*found.values()) if labels not in used):
+        problems.warn("in no split", labels.file or labels.image, "is in no split; left out")
+    trained_on = {labels.image for labels in splits.get("train", [])}
+    for labels in splits.get("val", []):
+        if labels.image and labels.image in trained_on:
+            problems.warn("in two splits", labels.image, "is in train and in val")
     for split, own in splits.items():
         unlabelled = [labels.image for labels in own if labels.file is None]
         for image in unlabelled:
@@ -106,12 +114,13 @@ def _measure(found: list[Labels], problems: Problems) -> dict[Path, tuple[int, i
         if labels.image is None:
             continue
         try:
-            size = sizes[labels.image] = image_size(labels.image)
+            size = image_size(labels.image)
             if is_truncated(labels.image):
                 problems.warn("truncated image", labels.image, "is truncated, but still decodes")
         except UserError as error:
             problems.append(Problem("error", "unreadable image", str(error)))
             continue
+        sizes[labels.image] = size
         if labels.written_size not in (None, size):
             written = " × ".join(f"{side:g}" for side in labels.written_size or ())
             cause = f"records {written}, but {labels.image.name} shows as {size[0]} × {size[1]}"
@@ -142,13 +151,13 @@ def _samples(
         return labels.where(labels.places[row - starts[owner[row]]])
 
     def warn(rows: np.ndarray, kind: str, cause: str) -> None:
-        for row in np.flatnonzero(rows):
+        for row in np.flatnonzero(rows).tolist():
             problems.warn(kind, where(row), cause)
 
     names = list(chain.from_iterable(labels.names for labels in found))
     indices = _class_indices(names, classes, where, problems)
     difficult = np.fromiter(chain.from_iterable(labels.difficult for labels in found), bool)
-    corners = np.fromiter(chain.from_iterable(labels.corners for labels in found), float)
+    corners = np.frombuffer(b"".join(labels.corners for labels in found))
     size = np.reshape([sizes.get(each.image or Path(), (1, 1)) for each in found], (-1, 1, 2))[
         owner
     ]
@@ -216,10 +225,11 @@ def fingerprint(dataset: Dataset) -> str:
     blocks = max(4, _HASHED // _BLOCK // max(1, len(samples)))
     digest = hashlib.sha256(ascii((dataset.classes, len(dataset.train))).encode())
     for sample in samples:
-        digest.update(ascii((sample.name, len(sample), np.shape(sample.source))).encode())
+        digest.update(ascii((sample.name, len(sample))).encode())
         for array in (sample.boxes, sample.labels, sample.difficult):
             digest.update(np.ascontiguousarray(array, np.float64).tobytes())
         if isinstance(sample.source, np.ndarray):
+            digest.update(str(sample.source.shape).encode())
             digest.update(np.ascontiguousarray(sample.source).data)
         elif sample.source is not None:
             length = sample.source.stat().st_size

@@ -89,8 +89,9 @@ class Raster:
             values = self.stored(*strip, self.bands)
             values = values[self._valid(values)]
             low, high = float(values.min(initial=low)), float(values.max(initial=high))
-        high = 2.0 ** max(1, math.ceil(high).bit_length()) - 1
-        log.info("%s: values from %g to %g are scaled to 0 to 255", self.name, low, high)
+        bits = max(math.ceil(high).bit_length(), 1 if values.dtype.kind == "f" else 8)
+        high = 2.0 ** min(bits, 120) - 1
+        _warn_once(f"pixel values are scaled so that {high:g} is white; --value-range sets this")
         return low, high
 
 
@@ -118,11 +119,12 @@ def read_image(source: Source, pixels: Pixels = AS_STORED) -> np.ndarray:
 
 def image_size(source: Source) -> tuple[int, int]:
     """(width, height) as displayed, from the header alone."""
-    if isinstance(source, np.ndarray | None) or _windowed(Path(source)):
+    source = Path(source) if isinstance(source, str) else source
+    if not isinstance(source, Path) or _windowed(source):
         with open_raster(source) as raster:
             return raster.width, raster.height
-    with _blaming(Path(source)), _pillow(Path(source)) as image:
-        _check_size(source, *image.size, whole=True)
+    with _blaming(source), _pillow(source) as image:
+        _check_size(source, image.width, image.height, whole=True)
         return image.size[::-1] if _orientation(image) >= 5 else image.size
 
 
@@ -243,7 +245,7 @@ def _decode(path: Path, pixels: Pixels) -> Raster:
     from PIL import ImageOps
 
     with _pillow(path) as image:
-        _check_size(path, *image.size, whole=True)
+        _check_size(path, image.width, image.height, whole=True)
         deep = ";16" in str(image.tile[:1]) or image.mode in ("I", "F", "I;16")
         if deep and image.format in ("PNG", "TIFF"):
             return _from_array(str(path), _decode_deep(path), pixels)

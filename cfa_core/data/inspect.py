@@ -12,9 +12,13 @@ import numpy as np
 from cfa_core import geometry
 from cfa_core.config import Pixels
 from cfa_core.data.dataset import Reading, read_folder
-from cfa_core.data.images import AS_STORED
+from cfa_core.data.images import AS_STORED, open_raster
+from cfa_core.data.problems import Problem
 from cfa_core.data.sample import Dataset, Sample
+from cfa_core.errors import UserError
 
+_DECODED = 50_000_000  # pixels: data up to this size is decoded in full, in about a second
+_TOTALS = ("images", "empty images", "difficult objects", "objects")
 _SHOWN = 10  # messages of each kind in a terminal; the summary has them all
 
 
@@ -22,7 +26,17 @@ def inspect(
     folder: Path | str, *, classes: Sequence[str] | None = None, pixels: Pixels = AS_STORED
 ) -> "Inspection":
     """Read a folder as `load_dataset` would, but to the end, and with or without images."""
-    return Inspection(read_folder(folder, classes, pixels, images=None))
+    reading = read_folder(folder, classes, pixels, images=None)
+    if sum(width * height for width, height in reading.sizes.values()) > _DECODED:
+        reading.notes.append("images were checked by their first and last bytes, not decoded")
+        return Inspection(reading)
+    for path, size in reading.sizes.items():
+        try:
+            with open_raster(path, pixels) as raster:
+                raster.stored(0, 0, *size, raster.bands)
+        except UserError as error:
+            reading.problems.append(Problem("error", "unreadable image", str(error)))
+    return Inspection(reading)
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,9 +108,6 @@ class Inspection:
             "empty images": sum(not len(sample) for sample in samples),
             "difficult objects": sum(int(sample.difficult.sum()) for sample in samples),
         }
-
-
-_TOTALS = ("images", "empty images", "difficult objects", "objects")
 
 
 def _spread(values: Any) -> dict[str, float]:

@@ -3,13 +3,14 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
 from cfa_core.data.classes import matches
 from cfa_core.data.folders import places, walk
-from cfa_core.data.formats import Labels, coco, dota, is_number, read_text, xml, yolo
+from cfa_core.data.formats import Labels, coco, dota, is_number, read_text, split_lines, xml, yolo
 from cfa_core.data.images import is_image
 from cfa_core.data.problems import Problems
 from cfa_core.errors import UserError
@@ -18,7 +19,7 @@ DOTA, YOLO = "DOTA", "YOLO-OBB"
 FORMATS = "DOTA, YOLO-OBB, roLabelImg, HRSC2016, SKU110K-R and COCO"
 _SPLIT = re.compile(r"(?<![a-z])(trainval|train|val|test)(?:ing|id|idation)?(?![a-z])")
 _IMAGE_FOLDERS = {"images", "jpegimages", "allimages"}
-_LABEL_FOLDER = re.compile(r"label|annfiles|annotations", re.IGNORECASE)
+_LABEL_FOLDER = re.compile(r"(labels?|annfiles|annotations)$|labeltxt", re.IGNORECASE)
 _CLUTTER = re.compile(r"(classes|labels|readme.*|licen[cs]e.*|requirements|task[12]_.*)\.txt")
 
 
@@ -76,7 +77,8 @@ class Layout:
 
     def _texts(self, has_yaml: bool) -> dict[str, list[Path]]:
         """The text files that may be labels, by their folder's format; "" where nothing tells."""
-        folders, texts = defaultdict(list), defaultdict(list)
+        folders = defaultdict(list)
+        texts: dict[str, list[Path]] = defaultdict(list)
         for file in self._files[".txt"]:
             listing = _SPLIT.fullmatch(file.stem) or "ImageSets" in file.parts
             if file.stem in self._images or not (listing or _CLUTTER.fullmatch(file.name.lower())):
@@ -182,8 +184,7 @@ class Layout:
         self.problems += broken
         found = [each for f in files for each in coco.read(f, parsed[f], self.problems, self.notes)]
         self._pair(found, listed=True)
-        rotated = self.notes or any(problem.kind == "uncertain angle" for problem in self.problems)
-        return "SKU110K-R" if rotated else "COCO"
+        return "SKU110K-R" if self.notes else "COCO"  # a note tells how rbbox was read
 
     def _pair(self, found: list[Labels], listed: bool = False) -> None:
         """Give labels their split and image. `listed`: they name every image that belongs."""
@@ -194,7 +195,7 @@ class Layout:
             labels.image = self._image_of(labels, labels.file, split, listed)
             for each in sets.get(labels.name, [""]) if sets else [split]:
                 self.splits[each].append(labels)
-        if self.needs_images and self.path.is_dir():
+        if self.path.is_dir():
             self._add_unlabelled(found, sets, listed)
         known = {labels.name for split in self.splits.values() for labels in split}
         for name in sorted(sets.keys() - known):
@@ -222,7 +223,8 @@ class Layout:
             ]
             named = [i for i, c in zip(named, closeness, strict=True) if c == max(closeness)]
         tried = [] if named or not written.name else places(labels.written_path, file.parent)
-        named = named or [path for path in tried if is_image(path) and path.is_file()][:1]
+        with suppress(OSError):  # a path that this system cannot even spell
+            named = named or [path for path in tried if is_image(path) and path.is_file()][:1]
         if len(named) > 1 and self.needs_images:
             self.problems.error("two images", file, f"fits {' and '.join(map(str, named))}")
         elif not named and self.needs_images:
@@ -288,7 +290,7 @@ def _sniff(file: Path, has_yaml: bool) -> str:
         return ""
     with file.open(encoding="utf-8-sig", errors="replace") as text:
         start = text.read(1024)
-    words = next(filter(None, dota.split_lines(start)), [])
+    words = next(filter(None, split_lines(start)), [])
     values = [float(word) for word in words if is_number(word)]
     if len(words) == len(values) >= 5 and max(values[1:]) <= 2 and words[0].isdecimal():
         return YOLO

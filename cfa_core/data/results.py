@@ -16,8 +16,7 @@ import numpy as np
 from cfa_core import geometry
 from cfa_core.data.classes import matches
 from cfa_core.data.folders import walk
-from cfa_core.data.formats import MAX_COORDINATE, numbers
-from cfa_core.data.formats.dota import split_lines
+from cfa_core.data.formats import numbers, split_lines, tidy_table
 from cfa_core.data.images import GEO_EXTRA, Raster, Source, image_size, open_raster
 from cfa_core.data.problems import Problems
 from cfa_core.data.sample import Detections, Sample
@@ -30,7 +29,7 @@ MAX_UNZIPPED = 2_000_000_000  # bytes
 _LEDGER = ".cfa-written"  # a digest of each file written to the folder: those may be replaced
 _TASK1 = re.compile(r"Task1_(.+)\.txt", re.IGNORECASE)
 _TILE = re.compile(r"(.+)__(\d{1,5}(?:\.\d+)?)__(\d{1,7})___(\d{1,7})")
-_ROW = np.dtype([("image", object), ("values", float, 9)])  # the score and the corners
+_ROW = np.dtype([("image", object), ("numbers", float, 9)])  # the score and the corners
 
 
 def read_detections(path: Path | str, samples: Sequence[Sample]) -> list[Detections]:
@@ -45,8 +44,8 @@ def read_detections(path: Path | str, samples: Sequence[Sample]) -> list[Detecti
         if name in tables:
             problems.error("repeated class", file, f"is a second file for the class {name}")
         with problems.reading(file):
-            rows = _parse(file, data.decode("utf-8-sig"), problems)
-            tables[name] = _place(rows, known, file, data, problems)
+            text = io.TextIOWrapper(io.BytesIO(data), "utf-8-sig").read()
+            tables[name] = _place(_parse(file, text, problems), known, file, text, problems)
     classes = tuple(tables)
     for name in samples[0].classes if samples else ():
         if not matches(name, classes):
@@ -93,14 +92,8 @@ def _task1_files(path: Path) -> dict[Path, bytes]:
 
 
 def _parse(file: Path, text: str, problems: Problems) -> np.ndarray:
-    if not text.strip():
-        return np.zeros(0, _ROW)
-    try:
-        rows = np.loadtxt(text.split("\n"), _ROW, comments=None, ndmin=1)
-        if (np.abs(rows["values"]) <= MAX_COORDINATE).all() and '"' not in text:
-            return rows
-    except ValueError:
-        pass  # go line by line, to take other separators and to name what is wrong
+    if (rows := tidy_table(text, _ROW)) is not None:
+        return rows
     good = []
     for line, words in enumerate(split_lines(text), 1):
         try:
@@ -115,10 +108,10 @@ def _parse(file: Path, text: str, problems: Problems) -> np.ndarray:
 
 
 def _place(
-    rows: np.ndarray, known: dict[str, int], file: Path, data: bytes, problems: Problems
+    rows: np.ndarray, known: dict[str, int], file: Path, text: str, problems: Problems
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each row's sample, and its score and corners on that sample."""
-    written, values = rows["image"].tolist(), rows["values"]
+    written, values = rows["image"].tolist(), rows["numbers"]
     places, tiled = {}, False  # sample, left, top, scale
     for name in dict.fromkeys(written):
         if name in known:
@@ -127,10 +120,8 @@ def _place(
             scale = float(tile[2]) if float(tile[2]) < 32 else 1.0  # some write the tile's size
             places[name], tiled = (known[tile[1]], int(tile[3]), int(tile[4]), scale), True
         else:
-            before = re.split(rb'(?m)^\W*%s[\s,;|"]' % re.escape(name.encode()), data, maxsplit=1)[
-                0
-            ]
-            line = before.count(b"\n") + 1
+            firsts = [words[:1] for words in split_lines(text)]
+            line = firsts.index([name]) + 1
             problems.error("unknown image", f"{file}, line {line}", f"the data has no image {name}")
             return np.zeros(0, int), values[:0]
     if not tiled:
@@ -280,7 +271,8 @@ def _geojson(found: Detections) -> bytes:
     raster = _map_of(found.source)
     from rasterio.warp import transform
 
-    x, y = raster.transform * tuple(found.boxes.reshape(-1, 2).T)
+    corners = found.boxes.reshape(-1, 2)
+    x, y, _ = np.reshape(raster.transform, (3, 3)) @ np.c_[corners, np.ones(len(corners))].T
     rings = np.transpose(transform(raster.crs, "EPSG:4326", x, y)).reshape(-1, 4, 2)
     rings[..., 0] = np.unwrap(
         rings[..., 0], period=360

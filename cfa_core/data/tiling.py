@@ -14,12 +14,12 @@ from cfa_core import geometry
 from cfa_core.config import Tiling
 from cfa_core.data.images import image_size, open_raster
 from cfa_core.data.sample import Sample
-from cfa_core.errors import UserError
 from cfa_core.files import replacing
 
 MIN_SHARE = 0.7  # of an object's area, for a tile to take it
 MERGE_IOU = 0.1
 EDGE = 8  # a detection this many pixels from a tile's edge may have been cut by it
+COVERED = 0.25  # low, as the box of a cut-off corner reaches well outside the whole object
 
 log = logging.getLogger("cfa")
 Found = tuple[np.ndarray, np.ndarray, np.ndarray]  # boxes [N, 4, 2], scores [N], labels [N]
@@ -38,10 +38,6 @@ class Tile:
 
 def windows(width: int, height: int, tiling: Tiling) -> np.ndarray:
     """[T, 4] (x, y, w, h), row by row. The last on each axis moves back to end at the border."""
-    if not 0 <= tiling.overlap < tiling.size:
-        raise UserError(
-            f"tiles need 0 <= overlap < size, got overlap {tiling.overlap} and size {tiling.size}"
-        )
     w, h, step = min(width, tiling.size), min(height, tiling.size), tiling.size - tiling.overlap
     x, y = np.meshgrid(*([*range(0, last, step), last] for last in (width - w, height - h)))
     return np.stack(np.broadcast_arrays(x, y, w, h), axis=-1).reshape(-1, 4)
@@ -99,7 +95,7 @@ def merge(windows: np.ndarray, per_window: Sequence[Found], width: int, height: 
 def _slivers(
     boxes: np.ndarray, labels: np.ndarray, tile: np.ndarray, low: np.ndarray, high: np.ndarray
 ) -> np.ndarray:
-    """[N] bool: at its tile's edge, and mostly within a larger box from a tile that sees more."""
+    """[N] bool: at its tile's edge, and covered by a larger box from a tile that sees more."""
     start, end = boxes.min(axis=1), boxes.max(axis=1)
     at_edge = np.flatnonzero(((start < low[tile] + EDGE) | (end > high[tile] - EDGE)).any(axis=1))
     part, cover, share = _shares(boxes[at_edge], boxes, labels[at_edge], labels)
@@ -108,7 +104,7 @@ def _slivers(
     seen_from, seen_to = np.maximum(start[part], low[own]), np.minimum(end[part], high[own])
     sees_more = (own != other) & ((low[other] <= seen_from) & (seen_to <= high[other])).all(axis=1)
     slivers = np.zeros(len(boxes), bool)
-    slivers[part[sees_more & (share > 0.5) & (area[cover] > area[part])]] = True
+    slivers[part[sees_more & (share > COVERED) & (area[cover] > area[part])]] = True
     return slivers
 
 

@@ -1,12 +1,17 @@
 """One short reader per label format. Each fills `Labels`; `cfa_core.data.dataset` does the rest."""
 
 import math
+import re
+from array import array
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 MAX_COORDINATE = 1e7
+_SEPARATOR = re.compile("[,;|]")
 
 
 @dataclass(eq=False)
@@ -20,13 +25,13 @@ class Labels:
     written_size: tuple[float, ...] | None = None
     unit: str = "line"  # what `places` counts
     places: list[object] = field(default_factory=list)
-    corners: list[float] = field(default_factory=list)  # eight for each object
+    corners: array = field(default_factory=lambda: array("d"))  # eight for each object
     names: list[str] = field(default_factory=list)
     difficult: list[bool] = field(default_factory=list)
 
     def add(self, place: object, corners: list[float], name: str, difficult: bool = False) -> None:
         self.places.append(place)
-        self.corners += corners
+        self.corners.extend(corners)
         self.names.append(name)
         self.difficult.append(difficult)
 
@@ -36,6 +41,34 @@ class Labels:
 
 def read_text(file: Path) -> str:
     return file.read_text(encoding="utf-8-sig")
+
+
+def split_lines(text: str) -> list[list[str]]:
+    """The words of each line. Converters also part them by commas, semicolons or bars."""
+    return [_split(line) for line in text.split("\n")]
+
+
+def _split(line: str) -> list[str]:
+    words = line.split()
+    spaced = len(words) >= 9 and not _SEPARATOR.search("".join(words[1:8]))  # names may hold them
+    words = words if spaced else _SEPARATOR.sub(" ", line).split()
+    return [word.strip('"') for word in words] if '"' in line else words
+
+
+def tidy_table(text: str, row: np.dtype) -> np.ndarray | None:
+    """All lines at once, if each is a plain `row` with sound `numbers`; else None."""
+    lines = text.rstrip().split("\n")
+    if not lines[0].strip() or '"' in text:
+        return None
+    try:
+        rows = np.loadtxt(lines, row, comments=None, ndmin=1)
+    except ValueError:
+        return None
+    return (
+        rows
+        if len(rows) == len(lines) and np.abs(rows["numbers"]).max() <= MAX_COORDINATE
+        else None
+    )
 
 
 def is_number(word: Any) -> bool:

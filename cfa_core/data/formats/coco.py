@@ -116,8 +116,9 @@ def _angle_factor(file: Path, items: list[Any], problems: Problems, notes: list[
             continue  # reported when its turn comes
     if not outlines:
         reading = list(READINGS)[max(angles, default=0) > 2 * math.pi]
-        cause = f"has no polygons to check rbbox against; its angle is read as {reading}"
-        problems.warn("uncertain angle", file, f"{cause}. Draw some labels to be sure")
+        notes.append(f"{file.name}: corners are taken from rbbox, read as {reading}")
+        cause = f"has no polygons to confirm that rbbox is in {reading}; draw some labels to check"
+        problems.warn("uncertain angle", file, cause)
         return READINGS[reading]
     pair, truth = np.arange(len(boxes)), np.reshape(outlines, (-1, 4, 2)).repeat(len(READINGS), 0)
     i, _, iou = geometry.overlapping_pairs(np.reshape(boxes, (-1, 4, 2)), truth, pair, pair, 0.0)

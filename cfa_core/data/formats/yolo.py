@@ -4,8 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from cfa_core.data.folders import places, walk
-from cfa_core.data.formats import Labels, numbers, read_text
-from cfa_core.data.formats.dota import split_lines
+from cfa_core.data.formats import Labels, numbers, read_text, split_lines
 from cfa_core.data.images import is_image
 from cfa_core.data.problems import Problems
 
@@ -65,7 +64,8 @@ def list_split(description: dict[str, Any], split: str, folder: Path) -> tuple[l
     if not isinstance(base, str) or isinstance(entries, dict):
         raise ValueError(f"`path` and `{split}` must be paths")
     roots = [folder, *places(base, folder)]
-    images, labels = [], []
+    images: list[Path] = []
+    labels: list[Path] = []
     for entry in entries if isinstance(entries, list) else [entries]:
         found = _find(entry, roots)
         if found.is_dir():
