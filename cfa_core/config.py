@@ -1,10 +1,11 @@
 """Everything that decides a run, as frozen records. `cfa_core.profiles` has the named ones."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, is_dataclass, replace
 from typing import Any, Literal, get_args, get_origin
 
 from cfa_core.errors import UserError
+from cfa_core.user_function import UserFunction
 
 
 class Checked:
@@ -44,9 +45,14 @@ class Method(Checked):
     reduction: Literal["positives", "objects", "levels"] = "positives"
     init_weight: float = 0.375
     grad_filter: bool = True
+    learn_from_empty: bool = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        for name in ("loc_loss", "split"):
+            value = getattr(self, name)
+            if callable(value) and not isinstance(value, UserFunction):
+                object.__setattr__(self, name, UserFunction(value))
         if not 0 < self.neg_thr <= self.pos_thr <= 1:
             raise UserError(
                 f"thresholds need 0 < neg_thr <= pos_thr <= 1, got {self.neg_thr}, {self.pos_thr}"
@@ -64,10 +70,19 @@ class Architecture(Checked):
     backbone: Literal["tiny", "resnet18", "resnet50", "resnet101", "resnet152"] = "resnet50"
     # "imagenet", a model hub name or a file; None starts from random weights.
     weights: str | None = "imagenet"
+    # "early" is the stem and the first stage; "norms" keeps every BatchNorm's stored statistics.
+    freeze: Literal["nothing", "early", "early+norms"] = "early+norms"
+    deepest: Literal[16, 32] = 32  # the stride of the last stage of the backbone that is used
     strides: tuple[int, ...] = (8, 16, 32, 64, 128)
     channels: int = 256
     tower_depth: int = 3
     norm_groups: int = 32  # 0 for no GroupNorm
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        doubling = tuple(self.strides[0] << n for n in range(len(self.strides)))
+        if self.strides != doubling or self.strides[0] < 4 or self.deepest not in self.strides:
+            raise UserError(f"strides must double and include {self.deepest}, got {self.strides}")
 
 
 @dataclass(frozen=True)
@@ -84,8 +99,8 @@ class Recipe(Checked):
     warmup: int = 500
     # The rate falls tenfold after these shares of the run; None is a cosine.
     drops: tuple[float, ...] | None = (24 / 40, 32 / 40, 38 / 40)
-    average: float = 0.0  # keep a running mean of the weights over about this share of the run
     crop: int | None = None  # train on random squares of this side, not on whole tiles
+    focus: float = 0.0  # the share of crops that are placed on an object, rare classes more often
     scales: tuple[float, float] = (0.75, 1.25)
     turns: Literal["mirror", "quarter", "any"] = "mirror"  # each includes the one before
     skip_empty: bool = True
@@ -120,6 +135,23 @@ class Tiling:
     size: int = 1024
     overlap: int = 200
 
+    def __post_init__(self) -> None:
+        if not 0 <= self.overlap < self.size or not 32 <= self.size <= 4096:
+            raise UserError(
+                f"a tile is 32 to 4096 pixels and larger than its overlap, got {self.size} "
+                f"and {self.overlap}"
+            )
+
+
+@dataclass(frozen=True)
+class Decoding:
+    """How hulls become detections. The released code also sets both caps to 2,000."""
+
+    score: float = 0.05
+    iou: float = 0.4  # of NMS
+    per_level: int | None = None  # the most locations taken from a level
+    per_image: int | None = None  # the most detections in a tile
+
 
 @dataclass(frozen=True)
 class Config:
@@ -132,9 +164,34 @@ class Config:
     method: Method
     recipe: Recipe
     seed: int = 0
+    holdout: float = 0.0  # score on this share of the training images, which are then left out
+    classes: tuple[str, ...] | None = None  # None: those that the data has
+    decoding: Decoding = field(default_factory=Decoding)
     pixels: Pixels = field(default_factory=Pixels)
     tiling: Tiling = field(default_factory=Tiling)
 
     def switch(self, **switches: Any) -> "Config":
         """The same run with some of the method's switches replaced."""
         return replace(self, method=replace(self.method, **switches))
+
+
+def to_json(value: Any) -> Any:
+    """A record as plain dictionaries and lists. A function becomes its source."""
+    if isinstance(value, UserFunction):
+        return {"source": value.source}
+    if is_dataclass(value):
+        return {part.name: to_json(getattr(value, part.name)) for part in fields(value)}
+    return [to_json(item) for item in value] if isinstance(value, tuple) else value
+
+
+def from_json(kind: Any, value: Any) -> Any:
+    """The reverse of `to_json`. A field that was not stored takes its default."""
+    if isinstance(value, list):
+        return tuple(value)
+    if not isinstance(value, dict):
+        return value
+    record: Any = next((k for k in (kind, *get_args(kind)) if is_dataclass(k)), None)
+    if record is None:
+        return UserFunction(None, value["source"])
+    kinds = record.__annotations__
+    return record(**{name: from_json(kinds[name], item) for name, item in value.items()})

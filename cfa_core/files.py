@@ -1,8 +1,11 @@
 """Where the project's own files are, and how it writes a file without ever leaving half of one."""
 
+import ast
+import hashlib
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 
 from platformdirs import user_cache_path
@@ -18,6 +21,20 @@ def bundled(name: str) -> Path:
 def cache_folder() -> Path:
     """Where downloads and whatever can be made again are kept: $CFA_CACHE, or the user's cache."""
     return Path(os.environ.get("CFA_CACHE") or user_cache_path("cfa"))
+
+
+@cache
+def code_digest(*parts: str) -> str:
+    """Changes with the code of these modules or subpackages, but not with comments or layout."""
+    digest, package = hashlib.sha256(), Path(__file__).parent
+    for part in parts:
+        for path in sorted((package / part).glob("*.py")) or [package / part]:
+            tree = ast.parse(path.read_bytes())
+            for node in ast.walk(tree):
+                if isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant):
+                    node.value.value = ""  # a docstring
+            digest.update(ast.unparse(tree).encode())
+    return digest.hexdigest()[:16]
 
 
 @contextmanager

@@ -12,7 +12,11 @@ T = TypeVar("T")
 
 PRESETS = {
     "released": Method(
-        mirror_match=True, permute_weights=True, dcn_init="uniform", weight_norm="object"
+        mirror_match=True,
+        permute_weights=True,
+        dcn_init="uniform",
+        weight_norm="object",
+        learn_from_empty=False,
     ),
     "corrected": Method(),
     "paper": Method(
@@ -45,12 +49,22 @@ RECIPES = {
     "paper": Recipe(),
     "paper-sku110k": Recipe(epochs=24, drops=(16 / 24, 22 / 24)),
     "quick": replace(_SHORT, rate=6e-3, weight_decay=0.2, crop=64, steps=3000),
-    "laptop": replace(_SHORT, rate=5e-4, weight_decay=0.05, crop=128, steps=2500, average=0.05),
+    "laptop": replace(_SHORT, rate=5e-4, weight_decay=0.05, crop=128, steps=2500, focus=0.75),
     "mini": replace(_SHORT, rate=2e-4, weight_decay=0.05, crop=512, epochs=12),
 }
 
-TINY = Architecture("tiny", None, strides=(8, 16), channels=32, tower_depth=1, norm_groups=0)
-NARROW = Architecture("resnet18", strides=(8, 16), channels=64, tower_depth=2, norm_groups=8)
+TINY = Architecture(
+    "tiny", None, "nothing", deepest=16, strides=(8, 16), channels=32, tower_depth=1, norm_groups=0
+)
+NARROW = Architecture(
+    "resnet18",
+    freeze="early",
+    deepest=16,
+    strides=(8, 16),
+    channels=64,
+    tower_depth=2,
+    norm_groups=8,
+)
 DOTA_MINI = "dota-mini"
 
 

@@ -1,6 +1,6 @@
 """The records that every reader fills and everything else consumes. Pixels, (x, y), y down."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 
 import numpy as np
@@ -43,6 +43,13 @@ class Detections(Boxes):
     """What a detector found on an image, best score first."""
 
     scores: np.ndarray = field(repr=False)  # [N] float64
+
+    @staticmethod
+    def on(image: Boxes, boxes: np.ndarray, scores: np.ndarray, labels: np.ndarray) -> "Detections":
+        """Detections with the name, classes and pixels of `image`."""
+        found = {"boxes": boxes.astype(float), "scores": scores.astype(float), "labels": labels}
+        shared = {part.name: getattr(image, part.name) for part in fields(Boxes)}
+        return Detections(**shared | found)
 
 
 @dataclass(frozen=True, eq=False)

@@ -65,7 +65,11 @@ def _current_stream(device: torch.device) -> Any:
 
 
 def launch(
-    name: str, rows: int, arguments: Sequence[Tensor | int | float | None], like: Tensor, points: int
+    name: str,
+    rows: int,
+    arguments: Sequence[Tensor | int | float | None],
+    like: Tensor,
+    points: int,
 ) -> None:
     threads = rows * (LANES if name in SHARED_ROWS else 1)
     values = tuple(_as_argument(value) for value in (rows, *arguments))

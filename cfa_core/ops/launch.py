@@ -22,9 +22,7 @@ def on_cpu(tensor: Tensor) -> bool:
     return tensor.device.type == "cpu"
 
 
-def launch(
-    name: str, rows: int, *arguments: Argument, points: int = 0, grain: int = GRAIN
-) -> None:
+def launch(name: str, rows: int, *arguments: Argument, points: int = 0, grain: int = GRAIN) -> None:
     """Run task `name` of kernels/ once for each row. The first tensor decides type and device.
 
     `points` is the most points in any shape, and `grain` the rows that a CPU thread takes at once.
@@ -32,7 +30,9 @@ def launch(
     tensors = [argument for argument in arguments if isinstance(argument, Tensor)]
     first = tensors[0]
     if any(tensor.device != first.device for tensor in tensors):
-        raise ValueError(f"tensors are on several devices: {sorted({str(t.device) for t in tensors})}")
+        raise ValueError(
+            f"tensors are on several devices: {sorted({str(t.device) for t in tensors})}"
+        )
     if rows == 0 or first.is_meta:
         return
     if on_cpu(first):

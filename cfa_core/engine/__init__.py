@@ -1,0 +1,1 @@
+"""Training, prediction and evaluation, and the run folders that they leave."""

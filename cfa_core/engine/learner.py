@@ -1,0 +1,80 @@
+"""One step of learning, and the state that a stopped run needs to go on."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from cfa_core.config import Method, Recipe
+from cfa_core.engine.devices import precision
+from cfa_core.engine.processes import Team
+from cfa_core.method import cfa_loss
+from cfa_core.model import Network
+from cfa_core.records import Targets
+
+
+def learning_rate(recipe: Recipe, step: int, steps: int) -> float:
+    warm = min((step + 1) / max(recipe.warmup, 1), 1)
+    if recipe.drops is None:
+        return recipe.rate * warm * (1 + math.cos(math.pi * step / steps)) / 2
+    drops = sum(step >= round(share * steps) for share in recipe.drops)
+    return recipe.rate * (1 + 2 * warm) / 3 * 0.1**drops
+
+
+class Learner:
+    def __init__(self, network: Network, method: Method, recipe: Recipe, team: Team) -> None:
+        self.network, self.method, self.recipe, self.team = network.train(), method, recipe, team
+        self.shared = team.share(network)
+        self.parameters = {name: p for name, p in network.named_parameters() if p.requires_grad}
+        self.trained = list(self.parameters.values())
+        self.optimizer: torch.optim.Optimizer
+        if recipe.optimizer == "sgd":
+            self.optimizer = torch.optim.SGD(
+                self.trained,
+                recipe.rate,
+                momentum=0.9,
+                weight_decay=recipe.weight_decay,
+                fused=True,
+            )
+        else:
+            # Decay would pull the class prior and the starting grid, which are biases, to zero.
+            groups = [
+                {"params": [p for p in self.trained if p.ndim > 1]},
+                {"params": [p for p in self.trained if p.ndim == 1], "weight_decay": 0.0},
+            ]
+            self.optimizer = torch.optim.AdamW(
+                groups, recipe.rate, (0.9, 0.99), weight_decay=recipe.weight_decay, fused=True
+            )
+
+    def step(self, images: Tensor, targets: Targets, rate: float) -> Tensor:
+        """Learn from one batch. Returns this process's part of the three losses and its count of
+        positives, still on the device: nothing here waits for it."""
+        device = self.team.device
+        with precision(device):
+            prediction = self.shared(images.to(device, non_blocking=True))
+        loss = cfa_loss(prediction, targets.to(device), self.method, self.team.total)
+        self.optimizer.zero_grad()
+        (loss.total * self.team.size).backward()  # the processes' gradients are averaged
+        torch.nn.utils.clip_grad_norm_(self.trained, self.recipe.clip, foreach=True)
+        for group in self.optimizer.param_groups:
+            group["lr"] = rate
+        self.optimizer.step()
+        positives = (loss.adaptation.owner >= 0).sum()
+        return torch.stack([loss.init, loss.refine, loss.cls, positives]).detach()
+
+    def state(self) -> dict[str, Tensor]:
+        state = {f"network/{name}": value for name, value in self.network.state_dict().items()}
+        for name, parameter in self.parameters.items():
+            moments = self.optimizer.state[parameter]
+            state |= {f"optimizer/{name}/{kind}": value for kind, value in moments.items()}
+        return {key: value.contiguous() for key, value in state.items()}
+
+    def restore(self, state: dict[str, Tensor]) -> None:
+        self.network.load_state_dict({n: state[f"network/{n}"] for n in self.network.state_dict()})
+        for key, value in state.items():
+            if key.startswith("optimizer/"):
+                _, name, kind = key.split("/")
+                parameter = self.parameters[name]
+                # A fused optimizer walks memory, so each moment needs its parameter's layout.
+                like = torch.empty_like(parameter if value.ndim else value, device=parameter.device)
+                self.optimizer.state[parameter][kind] = like.copy_(value)
