@@ -9,8 +9,10 @@ from matplotlib.axes import Axes
 from matplotlib.collections import PathCollection, PolyCollection
 from matplotlib.colors import to_rgba_array
 from matplotlib.figure import Figure
+from matplotlib.image import AxesImage
 from matplotlib.lines import Line2D
 
+from cfa_core import geometry
 from cfa_core.data.sample import Detections, Sample
 from cfa_core.viz import style
 from cfa_core.viz.style import Look
@@ -20,6 +22,15 @@ Window = tuple[float, float, float, float]  # left, top, right, bottom
 
 def array(values: Any) -> np.ndarray:
     return values.detach().cpu().numpy() if hasattr(values, "detach") else np.asarray(values)
+
+
+def panels(rows: int, columns: int, width: float = style.PAGE) -> tuple[Figure, np.ndarray]:
+    """A pyplot figure of square axes [rows, columns], with room for titles and a legend."""
+    import matplotlib.pyplot as plt
+
+    side = min(width / columns, style.COLUMN)
+    size = (max(side * columns, 0.7 * width), rows * side + 0.5)
+    return plt.subplots(rows, columns, figsize=size, squeeze=False, layout="compressed")
 
 
 def frame(ax: Axes, window: Window) -> None:
@@ -36,13 +47,27 @@ def image(ax: Axes, pixels: Any, window: Window | None = None, dim: float = 0.0)
     left, top = (max(int(edge), 0) for edge in window[:2])
     part = pixels[top : int(np.ceil(window[3])), left : int(np.ceil(window[2]))]
     if dim:
-        muted = part + dim * (part.mean(axis=2, keepdims=True) - part)
+        muted = part + dim / 2 * (part.mean(axis=2, keepdims=True) - part)
         part = (muted * (1 - 0.8 * dim)).astype(pixels.dtype)
     # Unsmoothed close-ups show the pixels that the network sees, and make far smaller files.
     smoothing = "none" if max(part.shape) <= 320 else "antialiased"
     extent = (left, left + part.shape[1], top + part.shape[0], top)
     ax.imshow(part, extent=extent, interpolation=smoothing)
     frame(ax, window)
+
+
+def field(
+    ax: Axes, values: Any, stride: float, window: Window, top: float | None = None
+) -> AxesImage:
+    """A value for each location [rows, columns], in colours from 0 to `top` or else over their own
+    range. The first location stands on the image's corner, not half a cell inside it."""
+    values, half = array(values), stride / 2
+    extent = (-half, values.shape[1] * stride - half, values.shape[0] * stride - half, -half)
+    low = None if top is None else 0
+    shown = ax.imshow(values, style.HEAT, vmin=low, vmax=top, extent=extent, interpolation="none")
+    ax.set_facecolor(shown.cmap(0))
+    frame(ax, window)
+    return shown
 
 
 def boxes(
@@ -74,13 +99,9 @@ def hulls(
     ax: Axes, sets: Any, look: Look = style.POSITIVE, fill: float = 0.15, dots: float = 12
 ) -> PolyCollection:
     """The convex hulls of point sets [N, K, 2], or of one, with their points at size `dots`."""
-    import torch
-
-    from cfa_core import ops
-
     sets = array(sets).astype(np.float64)
     sets = sets.reshape(-1, *sets.shape[-2:])
-    order = ops.convex_hull(torch.from_numpy(sets))[0].numpy()
+    order = geometry.convex_hull(sets)[0]
     order = np.where(order < 0, order[:, :1], order)
     if dots:
         points(ax, sets, style.POINT, dots)

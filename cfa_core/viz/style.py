@@ -33,7 +33,7 @@ CLASS_COLOURS = ("#f0e442", "#ff7ac6", "#3ec1ff", "#ff6a3d", "#00c592", "#b79cff
 HEAT = "magma"
 COLUMN, PAGE = 3.4, 7.0  # inches: the widths of a two-column paper
 
-RC: dict[Any, Any] = {
+_RC = {
     "figure.figsize": (COLUMN * 1.3, COLUMN * 0.85),
     "figure.dpi": 120,
     "figure.constrained_layout.use": True,
@@ -54,12 +54,18 @@ RC: dict[Any, Any] = {
 }
 
 
+def settings() -> dict[Any, Any]:
+    """The style as matplotlib's rcParams."""
+    from matplotlib.rcsetup import cycler
+
+    return {**_RC, "axes.prop_cycle": cycler(color=SERIES)}
+
+
 def use() -> None:
     """Draw every later figure of this process in the project's style."""
     import matplotlib
 
-    cycle = matplotlib.cycler(color=SERIES)  # type: ignore[attr-defined]
-    matplotlib.rcParams.update({**RC, "axes.prop_cycle": cycle})
+    matplotlib.rcParams.update(settings())
 
 
 def class_colour(label: int) -> str:
