@@ -89,7 +89,7 @@ class Architecture(Checked):
 class Recipe(Checked):
     """Optimizer, schedule and augmentation. The defaults are the paper's on DOTA."""
 
-    optimizer: Literal["sgd", "adamw"] = "sgd"
+    optimizer: Literal["sgd", "adamw", "muon"] = "sgd"
     rate: float = 0.008
     weight_decay: float = 1e-4
     clip: float = 35.0
@@ -105,6 +105,14 @@ class Recipe(Checked):
     turns: Literal["mirror", "quarter", "any"] = "mirror"  # each includes the one before
     skip_empty: bool = True
     point_init: Literal["zero", "grid"] | None = None  # overrides every preset alike
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for name in ("rate", "clip", "batch", "epochs", "steps", "crop"):
+            if (value := getattr(self, name)) is not None and not value > 0:
+                raise UserError(f"{name} must be positive, got {value}")
+        if not 0 < self.scales[0] <= self.scales[1]:
+            raise UserError(f"scales must be positive and rise, got {self.scales}")
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,11 @@
 """The named presets, recipes and profiles, and `configure`, which makes a run out of them."""
 
+import ast
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TypeVar
+from types import UnionType
+from typing import Any, Literal, TypeVar, Union, get_args, get_origin
 
 from cfa_core.config import Architecture, Config, Method, Recipe, Scenes
 from cfa_core.errors import UserError
@@ -35,7 +37,8 @@ PRESETS = {
 }
 
 _SHORT = Recipe(
-    optimizer="adamw",
+    optimizer="muon",
+    focus=0.9,
     clip=1.0,
     batch=8,
     warmup=50,
@@ -48,8 +51,8 @@ _SHORT = Recipe(
 RECIPES = {
     "paper": Recipe(),
     "paper-sku110k": Recipe(epochs=24, drops=(16 / 24, 22 / 24)),
-    "quick": replace(_SHORT, rate=6e-3, weight_decay=0.2, crop=64, steps=3000),
-    "laptop": replace(_SHORT, rate=5e-4, weight_decay=0.05, crop=128, steps=2500, focus=0.75),
+    "quick": replace(_SHORT, rate=5e-3, weight_decay=0.1, crop=64, steps=1400),
+    "laptop": replace(_SHORT, rate=5e-4, weight_decay=0.05, crop=128, steps=2500),
     "mini": replace(_SHORT, rate=2e-4, weight_decay=0.05, crop=512, epochs=12),
 }
 
@@ -114,9 +117,37 @@ def configure(
         recipe = profile
     schedule = named("recipe", RECIPES, recipe) if recipe else scale.recipe
     if steps is not None:
-        if steps < 1:
-            raise UserError(f"steps must be at least 1, got {steps}")
         schedule = replace(schedule, steps=steps, warmup=min(schedule.warmup, steps // 4))
     method = named("preset", PRESETS, preset)
     method = replace(method, point_init=schedule.point_init or method.point_init)
     return Config(profile, preset, source, scale.architecture, method, schedule, seed)
+
+
+def override(config: Config, assignment: str) -> Config:
+    """The configuration with one field replaced, written as in `method.top_i=3`."""
+    path, _, text = assignment.partition("=")
+    section, _, name = path.partition(".")
+    record = getattr(config, section, None)
+    kinds = getattr(type(record), "__annotations__", {})
+    if name not in kinds:
+        known = [f"{section}.{field}" for field in kinds] or ["method.top_i", "recipe.rate", "..."]
+        raise UserError(f"there is no setting {path!r}; choose from {', '.join(known)}")
+    try:
+        value = ast.literal_eval(text)
+    except (ValueError, SyntaxError):
+        value = text
+    if not _fits(value, kinds[name]):
+        raise UserError(f"{path} cannot be {text!r}; it is now {getattr(record, name)!r}")
+    return replace(config, **{section: replace(record, **{name: value})})  # type: ignore[type-var]
+
+
+def _fits(value: object, kind: Any) -> bool:
+    origin, options = get_origin(kind), get_args(kind)
+    if origin is Literal:
+        return value in options
+    if origin is tuple:
+        sized = isinstance(value, tuple) and (options[-1] is ... or len(value) == len(options))
+        return sized and all(_fits(item, options[0]) for item in value)  # type: ignore[attr-defined]
+    if origin in (Union, UnionType):
+        return any(_fits(value, option) for option in options)
+    return type(value) is kind or (kind is float and type(value) is int)

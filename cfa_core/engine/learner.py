@@ -3,10 +3,12 @@
 import math
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
+from torch.optim import SGD, AdamW, Optimizer
 
 from cfa_core.config import Method, Recipe
 from cfa_core.engine.devices import precision
+from cfa_core.engine.muon import Muon
 from cfa_core.engine.processes import Team
 from cfa_core.method import cfa_loss
 from cfa_core.model import Network
@@ -21,30 +23,26 @@ def learning_rate(recipe: Recipe, step: int, steps: int) -> float:
     return recipe.rate * (1 + 2 * warm) / 3 * 0.1**drops
 
 
+def _optimizers(parameters: dict[str, nn.Parameter], recipe: Recipe) -> list[Optimizer]:
+    rate, decay = recipe.rate, recipe.weight_decay
+    if recipe.optimizer == "sgd":
+        return [SGD(parameters.values(), rate, momentum=0.9, weight_decay=decay, fused=True)]
+    matrices = {name: p for name, p in parameters.items() if p.ndim > 1}
+    inner = [name for name in matrices if recipe.optimizer == "muon" and "_out." not in name]
+    muon = [Muon([matrices.pop(name) for name in inner], rate, decay)] if inner else []
+    # Decay would pull the class prior and the starting grid, which are biases, to zero.
+    biases = {"params": [p for p in parameters.values() if p.ndim == 1], "weight_decay": 0.0}
+    groups = [{"params": list(matrices.values())}, biases]
+    return [AdamW(groups, rate, (0.9, 0.99), weight_decay=decay, fused=True), *muon]
+
+
 class Learner:
     def __init__(self, network: Network, method: Method, recipe: Recipe, team: Team) -> None:
         self.network, self.method, self.recipe, self.team = network.train(), method, recipe, team
         self.shared = team.share(network)
         self.parameters = {name: p for name, p in network.named_parameters() if p.requires_grad}
         self.trained = list(self.parameters.values())
-        self.optimizer: torch.optim.Optimizer
-        if recipe.optimizer == "sgd":
-            self.optimizer = torch.optim.SGD(
-                self.trained,
-                recipe.rate,
-                momentum=0.9,
-                weight_decay=recipe.weight_decay,
-                fused=True,
-            )
-        else:
-            # Decay would pull the class prior and the starting grid, which are biases, to zero.
-            groups = [
-                {"params": [p for p in self.trained if p.ndim > 1]},
-                {"params": [p for p in self.trained if p.ndim == 1], "weight_decay": 0.0},
-            ]
-            self.optimizer = torch.optim.AdamW(
-                groups, recipe.rate, (0.9, 0.99), weight_decay=recipe.weight_decay, fused=True
-            )
+        self.optimizers = _optimizers(self.parameters, recipe)
 
     def step(self, images: Tensor, targets: Targets, rate: float) -> Tensor:
         """Learn from one batch. Returns this process's part of the three losses and its count of
@@ -53,19 +51,21 @@ class Learner:
         with precision(device):
             prediction = self.shared(images.to(device, non_blocking=True))
         loss = cfa_loss(prediction, targets.to(device), self.method, self.team.total)
-        self.optimizer.zero_grad()
+        for parameter in self.trained:
+            parameter.grad = None
         (loss.total * self.team.size).backward()  # the processes' gradients are averaged
         torch.nn.utils.clip_grad_norm_(self.trained, self.recipe.clip, foreach=True)
-        for group in self.optimizer.param_groups:
-            group["lr"] = rate
-        self.optimizer.step()
+        for optimizer in self.optimizers:
+            for group in optimizer.param_groups:
+                group["lr"] = rate
+            optimizer.step()
         positives = (loss.adaptation.owner >= 0).sum()
         return torch.stack([loss.init, loss.refine, loss.cls, positives]).detach()
 
     def state(self) -> dict[str, Tensor]:
         state = {f"network/{name}": value for name, value in self.network.state_dict().items()}
         for name, parameter in self.parameters.items():
-            moments = self.optimizer.state[parameter]
+            moments = self._moments(parameter)
             state |= {f"optimizer/{name}/{kind}": value for kind, value in moments.items()}
         return {key: value.contiguous() for key, value in state.items()}
 
@@ -77,4 +77,12 @@ class Learner:
                 parameter = self.parameters[name]
                 # A fused optimizer walks memory, so each moment needs its parameter's layout.
                 like = torch.empty_like(parameter if value.ndim else value, device=parameter.device)
-                self.optimizer.state[parameter][kind] = like.copy_(value)
+                self._moments(parameter)[kind] = like.copy_(value)
+
+    def _moments(self, parameter: Tensor) -> dict[str, Tensor]:
+        (state,) = (
+            optimizer.state[parameter]
+            for optimizer in self.optimizers
+            if any(parameter is p for group in optimizer.param_groups for p in group["params"])
+        )
+        return state
