@@ -2,7 +2,6 @@
 
 import base64
 import html
-import io
 import sys
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
@@ -17,6 +16,7 @@ from cfa_core.engine.run import Run, save_record
 from cfa_core.engine.sweep import Store
 from cfa_core.profiles import PRESETS, PROFILES, configure
 from cfa_core.report import ablations
+from cfa_core.report.claims import claims
 from cfa_core.report.folder import Exhibit, ReportFolder, default_out
 from cfa_core.report.study import BySeed, Study
 from cfa_core.report.table import Table
@@ -115,14 +115,15 @@ class Experiment:
         declared += self.tuned_configs() + self.preset_configs() + self.backbone_configs()
         return Study(self.config, filter(None, map(self.store.find, declared)))
 
-    def record(self, run: Run, name: str, value: float) -> float:
-        """Keep a number in the run's record, where claims and `cfa report` find it."""
+    def record(self, run: Run, name: str, value: float | str) -> Any:
+        """Keep a number or a word in the run's record, where claims and `cfa report` find it."""
+        value = value if isinstance(value, str) else float(value)
         with FileLock(run.folder / ".record.lock"):
             run.record = Run(run.folder).record
-            if run.record.setdefault("measures", {}).get(name) != float(value):
-                run.record["measures"][name] = float(value)
+            if run.record.setdefault("measures", {}).get(name) != value:
+                run.record["measures"][name] = value
                 save_record(run.folder, run.record)
-        return float(value)
+        return value
 
     def measure(self, run: Run, name: str, function: Callable[[Run], float]) -> float:
         """The number recorded under this name, which `function` works out only the first time."""
@@ -159,8 +160,6 @@ class Experiment:
 
     def claims(self, *items: str) -> Table:
         """The verdicts on these items' claims, from the runs that are finished."""
-        from cfa_core.report.claims import claims
-
         return Table.of(claim.line() for claim in claims(self.study()) if claim.item in items)
 
 
@@ -171,7 +170,6 @@ def _seeded(configs: list[Config], seeds: tuple[int, ...]) -> list[Config]:
 def _show(exhibit: Exhibit, out: Path) -> None:
     from IPython import get_ipython
     from IPython.display import display
-    from PIL import Image
 
     if not get_ipython():
         return
@@ -179,12 +177,7 @@ def _show(exhibit: Exhibit, out: Path) -> None:
     if exhibit.lines:
         display(Table(exhibit.lines))
     else:
-        kind, content = "image/gif", file.read_bytes()
-        if file.suffix == ".png":  # a small copy, lest executed notebooks be too large to keep
-            picture, copy = Image.open(file).convert("RGB"), io.BytesIO()
-            picture.thumbnail((900, 1800))
-            picture.save(copy, "jpeg", quality=85, subsampling=0)
-            kind, content = "image/jpeg", copy.getvalue()
-        bundle: dict[str, Any] = {kind: base64.b64encode(content).decode(), "text/plain": file.name}
+        content = base64.b64encode(file.read_bytes()).decode()
+        bundle = {f"image/{file.suffix[1:]}": content, "text/plain": file.name}
         display(bundle, raw=True, metadata={"published": exhibit.files[0]})
     display({"text/html": f"<p><em>{html.escape(exhibit.caption)}</em></p>"}, raw=True)

@@ -7,10 +7,13 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from PIL import Image
+
 from cfa_core.errors import UserError
 from cfa_core.files import bundled, replacing
 from cfa_core.profiles import named
 from cfa_core.report.table import Table
+from cfa_core.viz import style
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -80,6 +83,8 @@ class ReportFolder:
         (self.path / MARK).touch()
 
     def write(self, name: str, content: str | bytes) -> str:
+        if Path(name).is_absolute() or ".." in Path(name).parts:
+            raise UserError(f"{name} lies outside the report's folder")
         (self.path / name).parent.mkdir(parents=True, exist_ok=True)
         with replacing(self.path / name) as scratch:
             scratch.write_bytes(content.encode() if isinstance(content, str) else content)
@@ -116,9 +121,12 @@ def published(folder: Path) -> dict[str, list[Exhibit]]:
 
 
 def _saved(figure: "Figure", kind: str) -> bytes:
-    import matplotlib
+    from matplotlib import rc_context
 
     content, undated = io.BytesIO(), {"CreationDate": None} if kind == "pdf" else {}
-    with matplotlib.rc_context({"pdf.fonttype": 42}):
+    with rc_context(style.settings()):
         figure.savefig(content, format=kind, dpi=DPI, metadata=undated, facecolor="white")
+    if kind == "png":  # a palette makes it a third of the size
+        picture, content = Image.open(content).convert("RGB"), io.BytesIO()
+        picture.quantize(256, dither=Image.Dither.NONE).save(content, kind)
     return content.getvalue()

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
+from typing import Any
 
 from cfa_core.config import Config, Scenes
 from cfa_core.engine.run import RECORD, Run
@@ -26,7 +27,7 @@ def scores(runs: BySeed, *path: str) -> dict[int, float]:
     return found
 
 
-def measures(runs: BySeed, name: str) -> dict[int, float]:
+def measures(runs: BySeed, name: str) -> dict[int, Any]:
     """What a notebook has measured under this name, for each seed that has it."""
     noted = {seed: run.record.get("measures", {}) for seed, run in runs.items()}
     return {seed: own[name] for seed, own in noted.items() if name in own}

@@ -27,8 +27,11 @@ class Table:
         """From one dictionary a row. A float gets two decimals; None or no entry becomes a dash."""
         rows = list(rows)
         header = list(dict.fromkeys(name for row in rows for name in row))
-        cells = [header, *([row.get(name) for name in header] for row in rows)]
-        return cls([[_text(value) for value in line] for line in cells])
+        return cls.of_lines([header, *([row.get(name) for name in header] for row in rows)])
+
+    @classmethod
+    def of_lines(cls, lines: Iterable[Iterable[object]]) -> "Table":
+        return cls([[_text(value) for value in line] for line in lines])
 
     @property
     def numeric(self) -> list[bool]:
