@@ -80,8 +80,10 @@ class Architecture(Checked):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.channels < 1 or self.norm_groups < 0 or self.channels % (self.norm_groups or 1):
+            raise UserError(f"{self.channels} channels do not make {self.norm_groups} norm groups")
         doubling = tuple(self.strides[0] << n for n in range(len(self.strides)))
-        if self.strides != doubling or self.strides[0] < 4 or self.deepest not in self.strides:
+        if self.deepest not in self.strides or self.strides != doubling or self.strides[0] < 4:
             raise UserError(f"strides must double and include {self.deepest}, got {self.strides}")
 
 
@@ -159,6 +161,10 @@ class Decoding:
     iou: float = 0.4  # of NMS
     per_level: int | None = None  # the most locations taken from a level
     per_image: int | None = None  # the most detections in a tile
+
+    def __post_init__(self) -> None:
+        if not (0 <= self.score <= 1 and 0 <= self.iou <= 1):
+            raise UserError(f"score and iou lie from 0 to 1, got {self.score} and {self.iou}")
 
 
 @dataclass(frozen=True)

@@ -123,22 +123,26 @@ def configure(
     return Config(profile, preset, source, scale.architecture, method, schedule, seed)
 
 
-def override(config: Config, assignment: str) -> Config:
-    """The configuration with one field replaced, written as in `method.top_i=3`."""
-    path, _, text = assignment.partition("=")
-    section, _, name = path.partition(".")
-    record = getattr(config, section, None)
-    kinds = getattr(type(record), "__annotations__", {})
-    if name not in kinds:
-        known = [f"{section}.{field}" for field in kinds] or ["method.top_i", "recipe.rate", "..."]
-        raise UserError(f"there is no setting {path!r}; choose from {', '.join(known)}")
-    try:
-        value = ast.literal_eval(text)
-    except (ValueError, SyntaxError):
-        value = text
-    if not _fits(value, kinds[name]):
-        raise UserError(f"{path} cannot be {text!r}; it is now {getattr(record, name)!r}")
-    return replace(config, **{section: replace(record, **{name: value})})  # type: ignore[type-var]
+def override(config: Config, *assignments: str) -> Config:
+    """The configuration with fields replaced, each written as in `method.top_i=3`."""
+    changes: dict[str, dict[str, Any]] = {}
+    for assignment in assignments:
+        path, _, text = assignment.partition("=")
+        section, _, name = path.partition(".")
+        record = getattr(config, section, None)
+        kinds = getattr(type(record), "__annotations__", {})
+        if name not in kinds:
+            known = [f"{section}.{field}" for field in kinds] or ["method.*", "recipe.*", "..."]
+            raise UserError(f"there is no setting {path!r}; choose from {', '.join(known)}")
+        try:
+            value = ast.literal_eval(text)
+        except (ValueError, SyntaxError):
+            value = text
+        if not _fits(value, kinds[name]):
+            raise UserError(f"{path} cannot be {text!r}; it is now {getattr(record, name)!r}")
+        changes.setdefault(section, {})[name] = value
+    records = {name: replace(getattr(config, name), **new) for name, new in changes.items()}
+    return replace(config, **records)
 
 
 def _fits(value: object, kind: Any) -> bool:

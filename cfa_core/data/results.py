@@ -1,19 +1,18 @@
 """Detections in files: DOTA's Task1 in and out, YOLO-OBB and GeoJSON out."""
 
-import hashlib
 import io
 import json
 import re
 import zipfile
 import zlib
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from urllib.parse import quote, unquote
+from urllib.parse import unquote
 
 import numpy as np
 
-from cfa_core import geometry
+from cfa_core import geometry, outputs
 from cfa_core.data.classes import matches
 from cfa_core.data.folders import walk
 from cfa_core.data.formats import numbers, split_lines, tidy_table
@@ -22,11 +21,9 @@ from cfa_core.data.problems import Problems
 from cfa_core.data.sample import Detections, Sample
 from cfa_core.data.tiling import MERGE_IOU
 from cfa_core.errors import UserError
-from cfa_core.files import replacing
 
 FORMATS = ("dota", "yolo", "geojson")
 MAX_UNZIPPED = 2_000_000_000  # bytes
-_LEDGER = ".cfa-written"  # a digest of each file written to the folder: those may be replaced
 _TASK1 = re.compile(r"Task1_(.+)\.txt", re.IGNORECASE)
 _TILE = re.compile(r"(.+)__(\d{1,5}(?:\.\d+)?)__(\d{1,7})___(\d{1,7})")
 _ROW = np.dtype([("image", object), ("numbers", float, 9)])  # the score and the corners
@@ -142,7 +139,7 @@ def check_output(
 ) -> None:
     """Raise now what `write_detections` would raise after these images have been predicted."""
     files = _file_names([image.stem for image in images], classes, format)
-    _check_free(Path(out), files, overwrite)
+    outputs.check_free(Path(out), files, overwrite)
     for image in images if format == "geojson" else ():
         _map_of(image)
 
@@ -158,7 +155,7 @@ def write_detections(
     if any(found.classes != classes for found in detections):
         raise UserError("detections that are written together must share one class list")
     names = _file_names([found.name for found in detections], classes, format)
-    _check_free(out, names, overwrite)
+    outputs.check_free(out, names, overwrite)
     if format == "dota":
         contents = _task1(detections, len(classes))
         contents.append(_zip(names, contents))
@@ -167,14 +164,12 @@ def write_detections(
     else:
         contents = list(map(_geojson, detections))
 
-    out.mkdir(parents=True, exist_ok=True)
-    with (out / _LEDGER).open("a") as ledger:
-        ledger.writelines(f"{_digest(*each)}\n" for each in zip(names, contents, strict=True))
     for name, content in zip(names, contents, strict=True):
-        with replacing(out / name) as scratch:
-            scratch.write_bytes(content)
+        outputs.write(out, name, content)
     if format == "dota":  # another model's classes would be scored along with these
-        for stale in _ours(out, {file.name for file in out.glob("Task1_*.txt")} - set(names)):
+        for stale in outputs.ours(
+            out, {file.name for file in out.glob("Task1_*.txt")} - set(names)
+        ):
             (out / stale).unlink()
     return [out / name for name in names]
 
@@ -190,42 +185,12 @@ def _file_names(images: list[str], classes: Sequence[str], format: str) -> list[
     if format == "dota":
         return [*map(_task1_name, classes), "Task1.zip"]
     if format == "yolo":
-        return [*(f"{_escape(name)}.txt" for name in images), "data.yaml"]
-    return [f"{_escape(name)}.geojson" for name in images]
+        return [*(f"{outputs.escape(name)}.txt" for name in images), "data.yaml"]
+    return [f"{outputs.escape(name)}.geojson" for name in images]
 
 
 def _task1_name(name: str) -> str:
-    return f"Task1_{_escape(name)}.txt"
-
-
-def _escape(name: str) -> str:
-    """Percent-encode what some file system would take for more than text."""
-    return re.sub(r'[\x00-\x1f%/\\:*?"<>|]', lambda found: quote(found[0], safe=""), name)
-
-
-def _check_free(out: Path, names: list[str], overwrite: bool) -> None:
-    if out.exists() and not out.is_dir():
-        raise UserError(f"{out}: is a file; the results need a folder")
-    for name in names:
-        if len(name.encode(errors="replace")) > 240:
-            raise UserError(f"{name[:60]}...: is too long for a file name")
-    present = {name for name in names if (out / name).exists()}
-    if not overwrite and (foreign := sorted(present - _ours(out, present))):
-        raise UserError(
-            f"{out / foreign[0]}: exists, and is not an earlier result;"
-            " choose another folder, or replace it with --force"
-        )
-
-
-def _ours(out: Path, names: Iterable[str]) -> set[str]:
-    ledger = out / _LEDGER
-    digests = set(ledger.read_text().split()) if ledger.exists() else set()
-    files = (out / name for name in names if (out / name).is_file())
-    return {file.name for file in files if _digest(file.name, file.read_bytes()) in digests}
-
-
-def _digest(name: str, content: bytes) -> str:
-    return hashlib.sha256(ascii(name).encode() + content).hexdigest()
+    return f"Task1_{outputs.escape(name)}.txt"
 
 
 def _task1(detections: Sequence[Detections], classes: int) -> list[bytes]:

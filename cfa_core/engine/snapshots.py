@@ -17,7 +17,7 @@ class Watcher:
     """One crop for each of the commonest classes, from the tile that has most of that class."""
 
     def __init__(self, tiles: list[Tile], images: TileImages, steps: int) -> None:
-        self.moments = {0, *np.geomspace(max(steps / 500, 1), steps, MOMENTS).round().astype(int)}
+        self.moments = {round(steps * (n / MOMENTS) ** 2) for n in range(MOMENTS + 1)}
         counts = np.bincount(np.concatenate([tile.labels for tile in tiles]))
         common = [label for label in np.argsort(-counts, kind="stable")[:CROPS] if counts[label]]
         crops, boxes, labels = zip(*(_crop(tiles, images, label) for label in common), strict=True)

@@ -117,7 +117,7 @@ def _flatten(maps: list[Tensor]) -> Tensor:
 
 def _output(layer: nn.Linear, features: Tensor) -> Tensor:
     """A last layer, never in half precision: bfloat16 would round a point by whole pixels."""
-    if not torch.is_autocast_enabled(features.device.type):
+    if features.dtype == layer.weight.dtype:
         return layer(features.relu())
     with torch.autocast(features.device.type, enabled=False):
         return layer(features.relu().float())

@@ -1,7 +1,7 @@
 """Boxes painted straight onto their image: quick at any size, and without torch or matplotlib."""
 
+import io
 import math
-from pathlib import Path
 
 import cv2
 import numpy as np
@@ -9,7 +9,6 @@ from PIL import Image, ImageColor, ImageDraw, ImageFont
 
 from cfa_core.data.images import open_raster
 from cfa_core.data.sample import Boxes, Detections
-from cfa_core.files import replacing
 from cfa_core.viz import style
 
 MAX_SIDE = 6144
@@ -17,10 +16,11 @@ MIN_SCORE = 0.3  # files keep doubtful detections for the metrics' sake; a pictu
 _BLOCK = 2048
 
 
-def save_picture(boxes: Boxes, path: Path, min_score: float = MIN_SCORE) -> None:
-    """Write the image with its boxes in the format that the suffix names, such as .jpg or .png."""
-    with replacing(path) as scratch:
-        paint(boxes, min_score=min_score).save(scratch, quality=92, compress_level=1)
+def jpeg(boxes: Boxes) -> bytes:
+    """The image with its boxes, as the content of a file."""
+    content = io.BytesIO()
+    paint(boxes).save(content, "jpeg", quality=92, subsampling=0)
+    return content.getvalue()
 
 
 def paint(

@@ -3,12 +3,14 @@ import subprocess
 import sys
 from dataclasses import replace
 
+import io
+
 import numpy as np
 from PIL import Image, ImageColor
 
 from cfa_core.data.sample import Detections
 from cfa_core.viz import style
-from cfa_core.viz.picture import paint, save_picture
+from cfa_core.viz.picture import jpeg, paint
 
 SQUARE = np.array([[[0, 0], [1, 0], [1, 1], [0, 1]]], float)
 
@@ -31,10 +33,9 @@ def painted_span(picture):
     return np.flatnonzero(row > 150)[[0, -1]].tolist()
 
 
-def test_a_picture_has_its_boxes_in_place_and_leaves_the_source_alone(tmp_path):
+def test_a_picture_has_its_boxes_in_place_and_leaves_the_source_alone():
     boxes = found()
-    save_picture(boxes, tmp_path / "a.png")
-    picture = Image.open(tmp_path / "a.png")
+    picture = Image.open(io.BytesIO(jpeg(boxes)))
     assert picture.size == (200, 200) and painted_span(picture) == [100, 150]
     colour = ImageColor.getrgb(style.class_colour(0))
     assert np.allclose(picture.getpixel((100, 125)), colour, atol=8)
