@@ -26,7 +26,7 @@ from cfa_core.report.study import stored_studies
 NOTEBOOKS: dict[str, Callable[[Experiment], list[Config]]] = {
     "ablations": lambda e: e.row_configs(*ROWS) + e.sweep_configs(*SWEEPS),
     "heatmaps": lambda e: e.row_configs("baseline", "hulls", "tuned", "cfa"),
-    "method_figures": lambda e: [e.config],
+    "method_figures": lambda e: e.row_configs("baseline", "cfa"),
     "hull_evolution": lambda e: [e.config],
     "paper_vs_code": lambda e: e.preset_configs(),
     "train": lambda e: [e.config],

@@ -8,6 +8,7 @@ from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from cfa_core.data.classes import DOTA_CLASSES
 from cfa_core.profiles import PRESETS
 from cfa_core.report import ablations, paper
 from cfa_core.report.claims import TUNING, difference, estimate, text
@@ -65,7 +66,9 @@ def _detectors(study: Study) -> dict[tuple[str, str], BySeed]:
 def table1(study: Study) -> Draft:
     detectors = _detectors(study)
     record = next(run.record for runs in detectors.values() for run in runs.values())
-    lines: list[list[Any]] = [["method", "backbone", *record["classes"], "mAP", "seeds"]]
+    whole_dota = tuple(record["classes"]) == DOTA_CLASSES[:15]
+    columns = paper.TABLE1_COLUMNS.split() if whole_dota else [*record["classes"], "mAP"]
+    lines: list[list[Any]] = [["method", "backbone", *columns, "seeds"]]
     for names, runs in detectors.items():
         by_class = (scores(runs, "AP", name).values() for name in record["classes"])
         means = [fmean(values) if values else None for values in by_class]
@@ -90,7 +93,8 @@ def papers_table1() -> Draft:
     lines += [[*names, *values] for names, values in paper.TABLE1.items()]
     caption = (
         "As printed in the paper, for DOTA's test set; nothing here was measured by this project. "
-        "The ResNet-101 row's own entries average 74.88."
+        "The ResNet-101 row's own entries average 74.88. "
+        f"The columns are {', '.join(DOTA_CLASSES[:15])}."
     )
     return Draft("table1", Table.of_lines(lines), caption, "paper")
 
@@ -178,23 +182,22 @@ def figure8(study: Study) -> Draft:
     with rc_context(style.settings()):
         figure = Figure((style.PAGE, 2.2))
         *swept, modules = figure.subplots(1, 4, sharey=True)
-        for ax, letter, (name, (_, label)) in zip(
-            swept, "abc", ablations.SWEEPS.items(), strict=True
-        ):
+        titles = "a. Row 3", "b. Row 4", "c. Row 5"
+        for ax, title, name in zip(swept, titles, ablations.SWEEPS, strict=True):
             points = {value: scores(runs) for value, runs in study.sweep(name).items()}
             _over_seeds(ax, points)
             ax.axvline(paper.BEST[name], color=style.SERIES[1], linestyle="dotted", zorder=0)
-            ax.set(title=f"({letter}) {label}", xlabel=label if points else "not run")
+            ax.set(title=title, xlabel=ablations.SWEEPS[name][1] + ("" if points else ": not run"))
             ax.set_xticks(list(points), [f"{value:g}" for value in points])
         rows = {float(n): scores(study.row(row)) for n, row in enumerate(_ADAPTATION)}
         _over_seeds(modules, rows, "none")
-        modules.set(title="(d) adaptation", xlim=(-0.5, 3.5))
+        modules.set(title="d. Adaptation", xlim=(-0.5, 3.5))
         modules.set_xticks(range(4), [name.replace(" ", "\n") for name in _ADAPTATION.values()])
         swept[0].set_ylabel("mAP")
     caption = (
         "Each small dot is one seed. Large dots are means, with a 95% interval where there are "
-        "three seeds. The dotted line marks the paper's best value. Panel (a) varies row 3 of "
-        "Table 3, (b) row 4 and (c) row 5; (d) shows those rows side by side."
+        "three seeds. The dotted line marks the paper's best value. Panels a to c each vary one "
+        "row of Table 3, and d shows those rows side by side."
     )
     return Draft("fig8", figure, caption)
 

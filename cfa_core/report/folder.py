@@ -126,7 +126,7 @@ def _saved(figure: "Figure", kind: str) -> bytes:
     content, undated = io.BytesIO(), {"CreationDate": None} if kind == "pdf" else {}
     with rc_context(style.settings()):
         figure.savefig(content, format=kind, dpi=DPI, metadata=undated, facecolor="white")
-    if kind == "png":  # a palette makes it a third of the size
+    if kind == "png":  # a palette makes it a third of the size; an octree keeps rare colours
         picture, content = Image.open(content).convert("RGB"), io.BytesIO()
-        picture.quantize(256, dither=Image.Dither.NONE).save(content, kind)
+        picture.quantize(256, Image.Quantize.FASTOCTREE).save(content, kind)
     return content.getvalue()

@@ -7,11 +7,6 @@ from pathlib import Path
 from tempfile import TemporaryDirectory, gettempdir
 from typing import Any
 
-import nbformat
-import papermill
-from jupyter_client import AsyncKernelManager
-from jupyter_client.kernelspec import KernelSpecManager
-
 from cfa_core.errors import UserError
 from cfa_core.files import bundled
 from cfa_core.report.folder import ReportFolder
@@ -20,6 +15,8 @@ from cfa_core.report.page import notebook_page
 
 def check_parameters(path: Path, parameters: Mapping[str, Any]) -> None:
     """papermill only warns of a name that the notebook lacks, and then runs the wrong thing."""
+    import papermill  # two seconds that a report from records need not pay
+
     if not path.exists():
         raise UserError(f"the notebook {path} is missing")
     if unknown := parameters.keys() - papermill.inspect_notebook(_literal(path)).keys():
@@ -30,6 +27,10 @@ def execute(
     path: Path, parameters: Mapping[str, Any], folder: ReportFolder, environment: Mapping[str, str]
 ) -> str | None:
     """Write notebooks/<name>.ipynb and .html, as far as it ran. Say where it failed, if it did."""
+    import nbformat
+    import papermill
+    from jupyter_client import AsyncKernelManager
+    from jupyter_client.kernelspec import KernelSpecManager
 
     class OwnKernel(AsyncKernelManager):
         """This interpreter, whatever kernels are installed."""

@@ -67,7 +67,9 @@ def write_page(folder: ReportFolder, studies: list[Study], incomplete: bool = Fa
     evidence: list[_Evidence] = []
     for place, found in sources.items():
         for study in found:
-            if study is found[0] or any(claim.ours for claim in claims(study)):
+            # A preset with one row is only a line in the table of presets that its runs are in.
+            seen = any(study.runs == other.study.runs for other in evidence)
+            if not seen or any(claim.ours for claim in claims(study)):
                 evidence.append(_evidence(folder, study, place, len(evidence)))
 
     # A folder that was used for another experiment may still list that one's figures.
@@ -82,10 +84,9 @@ def write_page(folder: ReportFolder, studies: list[Study], incomplete: bool = Fa
     for exhibit in evidence[0].exhibits:
         if exhibit.item != "paper_vs_code" or exhibit.item not in executed:
             shown[exhibit.files[0]] = exhibit
-    for draft in (exhibits.papers_table1(), exhibits.papers_table2()):
-        quoted = _written(folder, draft, "", PRINTED)
-        shown[quoted.files[0]] = quoted
     listed = [*shown.values(), *(e for other in evidence[1:] for e in other.exhibits)]
+    quoted = exhibits.papers_table1(), exhibits.papers_table2()
+    listed += [_written(folder, draft, "", PRINTED) for draft in quoted]
     sections = {item: [e for e in listed if e.item == item] for item in ITEMS}
 
     folder.write("scorecard.json", json.dumps(_scorecard(sections, evidence), indent=1) + "\n")
@@ -112,7 +113,10 @@ def _evidence(folder: ReportFolder, study: Study, place: str, number: int) -> _E
         drafts.append(presets)
     suffix = re.sub(r"[^\w-]", "_", f"{number}-{study.base.profile}") if number else ""
     written = [_written(folder, draft, suffix, study.origin) for draft in drafts]
-    runs = [(_role(study, run), _record(folder, run, place), run) for run in study.runs]
+    roles = _roles(study)
+    runs = [
+        (roles.get(run) or _variation(run), _record(folder, run, place), run) for run in study.runs
+    ]
     runs.sort(key=lambda run: (run[0], run[2].config.seed))
     return _Evidence(study, place != "runs", {c.id: c for c in claims(study)}, written, runs)
 
@@ -122,15 +126,17 @@ def _written(folder: ReportFolder, draft: exhibits.Draft, suffix: str, origin: s
     return folder.exhibit(draft.item, name, draft.content, draft.caption, origin)
 
 
-def _role(study: Study, run: Run) -> str:
-    """A run's row of Table 3, or else what sets it apart from the full method."""
-    for name, label in ablations.ROWS.items():
-        if run in study.row(name).values():
-            return label
-    for name, (_, label) in ablations.SWEEPS.items():
-        for value, runs in study.sweep(name).items():
-            if run in runs.values():
-                return f"{label} = {value}"
+def _roles(study: Study) -> dict[Run, str]:
+    """Each run's row of Table 3, or else its point of Fig. 8."""
+    groups = {
+        f"{label} = {value}": runs
+        for name, (_, label) in ablations.SWEEPS.items()
+        for value, runs in study.sweep(name).items()
+    } | {label: study.row(name) for name, label in reversed(ablations.ROWS.items())}
+    return {run: label for label, runs in groups.items() for run in runs.values()}
+
+
+def _variation(run: Run) -> str:
     method = to_json(ablations.with_preset(run.config, run.config.preset).method)
     changed = [f"{k} = {v}" for k, v in to_json(run.config.method).items() if v != method[k]]
     return ", ".join([f"preset {run.config.preset}", run.config.architecture.backbone, *changed])

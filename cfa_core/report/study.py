@@ -1,6 +1,7 @@
 """Finished runs, sorted into the paper's rows and sweeps by their configurations alone."""
 
 import re
+import sys
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
@@ -86,10 +87,12 @@ class Study:
 
 
 def stored_studies(folder: Path) -> list[Study]:
-    """A study for each preset of each setting in a folder of run records, the fullest first."""
+    """A study for each preset of each setting in a folder of run records, the fullest first.
+
+    Of two settings that a reader could not tell apart, the fuller is kept, or else the later.
+    """
     settings: dict[object, list[Run]] = {}
-    for file in sorted(folder.glob(f"*/{RECORD}"), key=lambda file: (file.stat().st_mtime, file)):
-        run = Run(file)
+    for run in sorted(map(Run, sorted(folder.glob(f"*/{RECORD}"))), key=_written):
         if run.finished and run.scores:
             config = run.config
             setting = _variant(ablations.with_preset(_ablated(config), "corrected"))
@@ -101,11 +104,20 @@ def stored_studies(folder: Path) -> list[Study]:
         for preset in PRESETS
         if any(run.config.preset == preset for run in runs)
     ]
-    return sorted(studies, key=_fullness, reverse=True)
+    distinct: dict[str, Study] = {}
+    for study in sorted(studies, key=_rank, reverse=True):
+        if distinct.setdefault(study.origin, study) is not study:
+            print(f"Left out: runs of another version of {study.origin}", file=sys.stderr)
+    return list(distinct.values())
 
 
-def _fullness(study: Study) -> tuple[int, bool]:
-    return sum(len(study.row(name)) for name in ablations.ROWS), study.base.preset == "corrected"
+def _rank(study: Study) -> tuple[int, bool, float]:
+    rows = sum(len(study.row(name)) for name in ablations.ROWS)
+    return rows, study.base.preset == "corrected", max(map(_written, study.runs))
+
+
+def _written(run: Run) -> float:
+    return (run.folder / RECORD).stat().st_mtime
 
 
 def _ablated(config: Config) -> Config:
