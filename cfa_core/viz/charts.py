@@ -44,8 +44,8 @@ def mistakes(axes: np.ndarray, errors: ErrorAnalysis) -> None:
     """On three axes: the kinds of mistake, and the share found by size and by neighbours."""
     bars(axes[0], {kind: count for kind, count in errors.counts.items() if kind != "found"})
     axes[0].set_title(f"Mistakes ({errors.counts['found']:,} found)")
-    _share_found(axes[1], errors.found, errors.size, "root of the area, pixels")
-    _share_found(axes[2], errors.found, errors.density, "neighbours")
+    _share_found(axes[1], errors.found, errors.size, "side in pixels (objects)")
+    _share_found(axes[2], errors.found, errors.density, "neighbours (objects)")
     axes[1].set(title="By size", ylabel="objects found, %")
     axes[2].set_title("By crowding")
 
@@ -56,7 +56,7 @@ def _share_found(ax: Axes, found: np.ndarray, by: np.ndarray, label: str) -> Non
     starts = np.unique(np.quantile(by, [0, 0.25, 0.5, 0.75], method="lower")) if len(by) else by
     bins = [np.digitize(by, starts) == n + 1 for n in range(len(starts))]
     spans = ["–".join(map(str, sorted({by[own].min(), by[own].max()}))) for own in bins]
-    names = [f"{span}\nn={own.sum()}" for span, own in zip(spans, bins, strict=True)]
+    names = [f"{span}\n({own.sum()})" for span, own in zip(spans, bins, strict=True)]
     drawn = ax.bar(names, [100 * found[own].mean() for own in bins], 0.65, color=style.SERIES[0])
     ax.bar_label(drawn, fmt="{:.0f}", padding=2)
     ax.set(xlabel=label, ylim=(0, 110), yticks=[0, 50, 100])

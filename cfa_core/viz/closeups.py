@@ -34,7 +34,8 @@ class Spot:
     def window(self, lengths: float = 2.0) -> Window:
         """A square of so many of the object's diagonals around it, kept within the image."""
         size = np.array(self.scene.image.shape[1::-1])
-        side = min(np.ceil(lengths * np.linalg.norm(self.box[0] - self.box[2])), size.min())
+        diagonal = max(np.hypot(*(self.box[0] - self.box[2])), 24)  # the starting grid has to fit
+        side = min(np.ceil(lengths * diagonal), size.min())
         left, top = np.clip(np.rint(self.box.mean(0) - side / 2), 0, size - side).tolist()
         return left, top, left + side, top + side
 
@@ -49,14 +50,16 @@ def neighbours(boxes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _crowding(sample: Sample) -> np.ndarray:
-    """Each object's neighbours. Difficult and illegibly small objects rank below all others."""
-    count = np.bincount(neighbours(sample.boxes)[0], minlength=len(sample))
-    poor = sample.difficult | (geometry.area(sample.boxes) < LEGIBLE**2)
-    return np.where(poor, -1 / (1 + count), count)
+    """Each object's neighbours of its own class and size that have it for a neighbour too; counting
+    all would favour the odd one out. Legible objects in a row rank first, difficult ones last."""
+    (i, j), area, n = neighbours(sample.boxes), geometry.area(sample.boxes), len(sample)
+    alike = (sample.labels[i] == sample.labels[j]) & (abs(area[i] - area[j]) < area[i] / 3)
+    count = np.bincount(i[alike & np.isin(i * n + j, j * n + i)], minlength=n)
+    return count + 100 * ((area >= LEGIBLE**2) & (count >= 2)) - 1000 * sample.difficult
 
 
 def crowded_spots(samples: Sequence[Sample], count: int = 3, side: int = 512) -> list[Spot]:
-    """For each of the `count` commonest classes, its object with the most neighbours."""
+    """For each of the `count` commonest classes, its object with the most like neighbours."""
     objects = [(sample, index) for sample in samples for index in range(len(sample))]
     if not objects:
         raise UserError("a close-up needs an object, and these images have none")
@@ -69,7 +72,7 @@ def crowded_spots(samples: Sequence[Sample], count: int = 3, side: int = 512) ->
 
 def views(samples: Sequence[Sample], count: int, side: int = 512) -> list[Sample]:
     """Up to `count` images with objects, evenly spread over the list. One that is wider than
-    `side` is cut down to the surroundings of its object with the most neighbours."""
+    `side` is cut down to the surroundings of its most crowded object."""
     full = [sample for sample in samples if len(sample)]
     rows = np.linspace(0, len(full), min(count, len(full)), endpoint=False).astype(int)
     return [_cut(full[row], int(_crowding(full[row]).argmax()), side).scene for row in rows]

@@ -41,14 +41,15 @@ def frame(ax: Axes, window: Window) -> None:
 
 
 def image(ax: Axes, pixels: Any, window: Window | None = None, dim: float = 0.0) -> None:
-    """An RGB image [H, W, 3], or a window of it. `dim`, up to 1, lets lines on top stand out."""
+    """An 8-bit RGB image [H, W, 3], or a window of it. `dim`, up to 1, lets lines stand out."""
     pixels = array(pixels)
     window = window or (0, 0, pixels.shape[1], pixels.shape[0])
     left, top = (max(int(edge), 0) for edge in window[:2])
     part = pixels[top : int(np.ceil(window[3])), left : int(np.ceil(window[2]))]
     if dim:
         muted = part + dim / 2 * (part.mean(axis=2, keepdims=True) - part)
-        part = (muted * (1 - 0.8 * dim)).astype(pixels.dtype)
+        white = max(muted.max(initial=0), 128)  # a dark close-up is not darkened further
+        part = (muted * (255 / white) * (1 - 0.8 * dim)).astype(np.uint8)
     # Unsmoothed close-ups show the pixels that the network sees, and make far smaller files.
     smoothing = "none" if max(part.shape) <= 320 else "antialiased"
     extent = (left, left + part.shape[1], top + part.shape[0], top)
@@ -131,7 +132,7 @@ def legend(figure: Figure, looks: Sequence[Look], columns: int = 5) -> None:
         Line2D(
             [],
             [],
-            color=style.GREY if look.colour == "#ffffff" else look.colour,
+            color=look.colour,
             linestyle=look.line,
             marker=look.marker if look.line == "none" else "",
             mfc=look.colour,

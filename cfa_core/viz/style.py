@@ -29,7 +29,7 @@ LOCATION = Look("location", "#f0e442", "none", "P")
 INK, GREY = "#22262b", "#8a9099"
 SERIES = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", INK)  # on white
 LINES = ("solid", "dashed", "dashdot", "dotted")
-CLASS_COLOURS = ("#f0e442", "#ff7ac6", "#3ec1ff", "#ff6a3d", "#00c592", "#b79cff", "#ffa600")
+CLASS_COLOURS = ("#f0e442", "#ff7ac6", "#3ec1ff", "#ff6a3d", "#9aa3ad", "#b79cff", "#ffa600")
 HEAT = "magma"
 COLUMN, PAGE = 3.4, 7.0  # inches: the widths of a two-column paper
 

@@ -35,6 +35,12 @@ def test_the_spot_is_the_object_with_most_neighbours_that_is_not_difficult():
     assert crowded_spots([scene(ROW, difficult=[1])])[0].index == 0
 
 
+def test_neighbours_of_another_size_do_not_count():
+    row = scene(ROW)
+    row.boxes[3] = SQUARE * 4 + (42, 165)
+    assert crowded_spots([row])[0].index == 1
+
+
 def test_a_window_stays_inside_the_image():
     (spot,) = crowded_spots([scene(ROW)])
     assert spot.window(4)[0] == 0 and spot.window(100) == (0, 0, 200, 200)
