@@ -93,6 +93,7 @@ class Recipe(Checked):
 
     optimizer: Literal["sgd", "adamw", "muon"] = "sgd"
     rate: float = 0.008
+    backbone_rate: float = 1.0  # as a share of the rate
     weight_decay: float = 1e-4
     clip: float = 35.0
     batch: int = 16  # over all processes
@@ -102,7 +103,7 @@ class Recipe(Checked):
     # The rate falls tenfold after these shares of the run; None is a cosine.
     drops: tuple[float, ...] | None = (24 / 40, 32 / 40, 38 / 40)
     crop: int | None = None  # train on random squares of this side, not on whole tiles
-    focus: float = 0.0  # the share of crops that are placed on an object, rare classes more often
+    focus: float = 0.0  # the share of crops that are placed on an object, of each class as often
     scales: tuple[float, float] = (0.75, 1.25)
     turns: Literal["mirror", "quarter", "any"] = "mirror"  # each includes the one before
     skip_empty: bool = True

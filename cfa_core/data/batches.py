@@ -48,8 +48,8 @@ class Batches:
         labels = np.concatenate([tile.labels for tile in self.tiles])
         self.object_tile = np.arange(len(self.tiles)).repeat([len(t.labels) for t in self.tiles])
         self.object_centre = np.concatenate([tile.boxes.mean(1) for tile in self.tiles])
-        # A class then gets crops by the square root of its count: mAP weighs all classes alike.
-        self.object_odds = np.cumsum(np.bincount(labels)[labels] ** -0.5)
+        # Every class gets as many crops, since mAP weighs all classes alike.
+        self.object_odds = np.cumsum(1 / np.bincount(labels)[labels])
 
     def __getitem__(self, step: int) -> Batch:
         chosen, maps, sizes = self._plan(step)

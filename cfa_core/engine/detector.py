@@ -140,6 +140,8 @@ class Detector:
             name, source, pixels = Path(image).stem, Path(image), self.settings.pixels
         else:
             name, source, pixels = "image", np.asarray(image), self.settings.pixels
+            if source.ndim == 3 and source.shape[0] <= 4 < source.shape[2]:
+                raise UserError(f"an image is [H, W, bands], not bands first: got {source.shape}")
         return Boxes(
             name=name,
             boxes=np.empty((0, 4, 2)),

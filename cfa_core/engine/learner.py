@@ -1,6 +1,9 @@
 """One step of learning, and the state that a stopped run needs to go on."""
 
 import math
+from collections import defaultdict
+from collections.abc import Callable
+from functools import partial
 
 import torch
 from torch import Tensor, nn
@@ -14,6 +17,12 @@ from cfa_core.method import cfa_loss
 from cfa_core.model import Network
 from cfa_core.records import Targets
 
+_OPTIMIZERS: dict[str, Callable[[list[dict]], Optimizer]] = {
+    "sgd": partial(SGD, momentum=0.9, fused=True),
+    "adamw": partial(AdamW, betas=(0.9, 0.99), fused=True),
+    "muon": Muon,
+}
+
 
 def learning_rate(recipe: Recipe, step: int, steps: int) -> float:
     warm = min((step + 1) / max(recipe.warmup, 1), 1)
@@ -24,16 +33,20 @@ def learning_rate(recipe: Recipe, step: int, steps: int) -> float:
 
 
 def _optimizers(parameters: dict[str, nn.Parameter], recipe: Recipe) -> list[Optimizer]:
-    rate, decay = recipe.rate, recipe.weight_decay
-    if recipe.optimizer == "sgd":
-        return [SGD(parameters.values(), rate, momentum=0.9, weight_decay=decay, fused=True)]
-    matrices = {name: p for name, p in parameters.items() if p.ndim > 1}
-    inner = [name for name in matrices if recipe.optimizer == "muon" and "_out." not in name]
-    muon = [Muon([matrices.pop(name) for name in inner], rate, decay)] if inner else []
-    # Decay would pull the class prior and the starting grid, which are biases, to zero.
-    biases = {"params": [p for p in parameters.values() if p.ndim == 1], "weight_decay": 0.0}
-    groups = [{"params": list(matrices.values())}, biases]
-    return [AdamW(groups, rate, (0.9, 0.99), weight_decay=decay, fused=True), *muon]
+    """Parameters in groups that are treated alike. Each takes a `share` of the learning rate."""
+    alike: dict[tuple[str, float, float], list[Tensor]] = defaultdict(list)
+    for name, parameter in parameters.items():
+        kind, decay = recipe.optimizer, recipe.weight_decay
+        if kind != "sgd" and parameter.ndim == 1:
+            kind, decay = "adamw", 0.0  # decay would undo the class prior and the starting grid
+        if kind == "muon" and "_out." in name:
+            kind = "adamw"  # Muon is for inner layers
+        share = recipe.backbone_rate if name.startswith("backbone.") else 1.0
+        alike[kind, decay, share].append(parameter)
+    groups = defaultdict(list)
+    for (kind, decay, share), members in alike.items():
+        groups[kind].append({"params": members, "weight_decay": decay, "share": share})
+    return [_OPTIMIZERS[kind](own) for kind, own in groups.items()]
 
 
 class Learner:
@@ -57,7 +70,7 @@ class Learner:
         torch.nn.utils.clip_grad_norm_(self.trained, self.recipe.clip, foreach=True)
         for optimizer in self.optimizers:
             for group in optimizer.param_groups:
-                group["lr"] = rate
+                group["lr"] = rate * group["share"]
             optimizer.step()
         positives = (loss.adaptation.owner >= 0).sum()
         return torch.stack([loss.init, loss.refine, loss.cls, positives]).detach()

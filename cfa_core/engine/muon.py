@@ -4,10 +4,10 @@ torch's own takes matrices only and works in bfloat16, which most CPUs have to e
 """
 
 from collections import defaultdict
-from collections.abc import Iterable
 
 import torch
 from torch import Tensor
+from torch.optim.optimizer import ParamsT
 
 MOMENTUM = 0.9
 UPDATE_SIZE = 0.2  # root mean square, about Adam's, so that both take the same rate
@@ -16,12 +16,15 @@ ITERATIONS = 5
 
 
 class Muon(torch.optim.Optimizer):
-    def __init__(self, parameters: Iterable[Tensor], rate: float, weight_decay: float) -> None:
-        super().__init__(parameters, {"lr": rate, "weight_decay": weight_decay})
+    def __init__(self, parameters: ParamsT, lr: float = 1e-3, weight_decay: float = 0.0) -> None:
+        super().__init__(parameters, {"lr": lr, "weight_decay": weight_decay})
 
     @torch.no_grad()
     def step(self) -> None:  # type: ignore[override]
-        (group,) = self.param_groups
+        for group in self.param_groups:
+            self._step(group)
+
+    def _step(self, group: dict) -> None:
         alike = defaultdict(list)
         for weight in group["params"]:
             alike[len(weight)].append(weight)

@@ -1,11 +1,11 @@
-"""A run is a folder. Its `run.json` alone is enough for every table; docs/runs.md has the format."""
+"""A run is a folder. Its `run.json` alone is enough for every table; see docs/training.md."""
 
 import hashlib
 import json
 import platform
 import subprocess
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from cfa_core.config import Config, Scenes, from_json, to_json
-from cfa_core.data.sample import Dataset, Detections
+from cfa_core.data.sample import Dataset, Detections, Sample
 from cfa_core.drawable import Drawable
 from cfa_core.engine.datasets import load_data
 from cfa_core.errors import UserError
@@ -26,6 +26,10 @@ if TYPE_CHECKING:
 FORMAT_VERSION = 1
 RECORD, MODEL, CHECKPOINT = "run.json", "model.safetensors", "checkpoint.safetensors"
 SNAPSHOTS, DETECTIONS = "snapshots.npz", "detections.npz"
+_LEARNING = (
+    *("method", "records.py", "model/backbone.py", "model/network.py"),
+    *("data/batches.py", "engine/learner.py", "engine/muon.py"),
+)
 
 
 def identity(config: Config, fingerprint: str) -> dict[str, Any]:
@@ -38,9 +42,8 @@ def identity(config: Config, fingerprint: str) -> dict[str, Any]:
 
 
 def run_key(config: Config, fingerprint: str) -> str:
-    """A run's folder name in a store of runs. Editing the method's code changes it too."""
-    code = code_digest("method", "model/network.py", "records.py", "data/batches.py")
-    text = json.dumps([identity(config, fingerprint), code], sort_keys=True)
+    """A run's folder name in a store of runs. Editing the code that learns changes it too."""
+    text = json.dumps([identity(config, fingerprint), code_digest(*_LEARNING)], sort_keys=True)
     return hashlib.sha256(text.encode()).hexdigest()[:12]
 
 
@@ -92,6 +95,14 @@ class Run(Drawable):
         return load_data(self.config)
 
     @cached_property
+    def val(self) -> list[Sample]:
+        """`dataset.val`, without drawing the training scenes."""
+        data = self.config.data
+        if isinstance(data, Scenes) and not self.config.holdout:
+            return load_data(replace(self.config, data=replace(data, train=0))).val
+        return self.dataset.val
+
+    @cached_property
     def detector(self) -> "Detector":
         from cfa_core.engine.detector import Detector
 
@@ -103,8 +114,8 @@ class Run(Drawable):
 
     @cached_property
     def detections(self) -> list[Detections]:
-        """What the finished model found in each sample of `dataset.val`."""
-        stored, samples = self._arrays(DETECTIONS), self.dataset.val
+        """What the finished model found in each sample of `val`."""
+        stored, samples = self._arrays(DETECTIONS), self.val
         if stored["names"].tolist() != [sample.name for sample in samples]:
             raise UserError(f"{self.folder} was scored on other images than {self.config.data} has")
         ends = stored["counts"].cumsum()[:-1]

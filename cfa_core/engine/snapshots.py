@@ -3,6 +3,7 @@
 import numpy as np
 import torch
 
+from cfa_core import geometry
 from cfa_core.data.batches import warp
 from cfa_core.data.tiling import Tile, TileImages
 from cfa_core.engine.detector import Detector
@@ -11,10 +12,11 @@ from cfa_core.method.generation import nearest_locations
 from cfa_core.records import Targets, pick
 
 SIDE, CROPS, MOMENTS = 192, 4, 24
+CLEAR_AREA = 14**2  # smaller objects are blurs in a picture
 
 
 class Watcher:
-    """One crop for each of the commonest classes, from the tile that has most of that class."""
+    """One crop for each of the commonest classes, from the tile with most clear objects of it."""
 
     def __init__(self, tiles: list[Tile], images: TileImages, steps: int) -> None:
         self.moments = {round(steps * (n / MOMENTS) ** 2) for n in range(MOMENTS + 1)}
@@ -41,7 +43,12 @@ class Watcher:
 
 def _crop(tiles: list[Tile], images: TileImages, label: int) -> tuple[np.ndarray, ...]:
     """The pixels, boxes and labels around the class's object that is nearest to their middle."""
-    tile = max(tiles, key=lambda tile: np.count_nonzero(tile.labels == label))
+
+    def counts(tile: Tile) -> tuple[int, int]:
+        areas = geometry.area(tile.boxes[tile.labels == label])
+        return np.count_nonzero(areas >= CLEAR_AREA), len(areas)
+
+    tile = max((tile for tile in tiles if label in tile.labels), key=counts)
     centres = tile.boxes.mean(1)
     own = centres[tile.labels == label]
     middle = own[np.linalg.norm(own - np.median(own, 0), axis=1).argmin()]

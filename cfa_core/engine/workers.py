@@ -159,7 +159,7 @@ class _Job:
         try:
             import submitit
         except ImportError:
-            raise UserError("Slurm needs submitit: pip install 'cfa-core[slurm]'") from None
+            raise UserError("Slurm needs submitit: pip install submitit") from None
         try:
             given = dict(word.split("=", 1) for word in shlex.split(options))
             chosen = SLURM | {k: int(v) if v.isdecimal() else v for k, v in given.items()}

@@ -117,3 +117,8 @@ def test_the_released_code_starts_its_deformable_layers_wider():
     assert [spread("normal"), spread("uniform")] == pytest.approx(
         [0.01, (2 / 288) ** 0.5], rel=0.05
     )
+
+
+def test_an_image_with_its_bands_first_is_refused(detector):
+    with pytest.raises(UserError, match="bands first"):
+        detector.predict(torch.zeros(3, 64, 64))

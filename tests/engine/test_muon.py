@@ -11,7 +11,7 @@ def test_a_step_follows_the_gradients_singular_vectors_at_about_equal_lengths(sh
     weight = torch.zeros(shape)
     weight = weight.to(memory_format=torch.channels_last) if len(shape) == 4 else weight
     weight.grad = torch.empty_like(weight).copy_(gradient)  # laid out as autograd would
-    Muon([weight], rate=1.0, weight_decay=0.0).step()
+    Muon([weight], lr=1.0).step()
     u, _, v = torch.linalg.svd(gradient.flatten(1), full_matrices=False)
     lengths = -u.T @ weight.flatten(1) @ v.T / (UPDATE_SIZE * max(u.shape[0], v.shape[1]) ** 0.5)
     assert (lengths - lengths.diag().diag()).abs().max() < 0.02
