@@ -26,7 +26,7 @@ class Verdict:
 
     def _repr_html_(self) -> str:
         rows = "".join(
-            f"<tr><td>{_picture(arguments)}</td><td>{escape(case)}</td><td>{_show(right)}</td>"
+            f"<tr><td>{_picture(arguments)}</td><td>{escape(case)}{_inputs(arguments)}</td><td>{_show(right)}</td>"
             f"<td>{_show(given)}</td><td>{'✓' if _same(given, right) else '✗'}</td></tr>"
             for case, arguments, right, given in self.rows
         )
@@ -81,14 +81,21 @@ def _same(given: Any, right: Any) -> bool:
 def _text(value: Any) -> str:
     if (numbers := _numbers(value)) is None or isinstance(value, bool):
         return "nothing" if value is None or value is ... else f"{value!r:.60}"
-    if numbers.size > 8:
+    if numbers.size > 10:
         return f"shape {list(numbers.shape)}, starting {_text(numbers.flat[:3])}"
-    return np.array2string(numbers, separator=", ", formatter={"float": "{:.4g}".format})
+    text = np.array2string(numbers, separator=", ", formatter={"float": "{:.4g}".format})
+    return text.replace("\n", "")
+
+
+def _inputs(arguments: tuple) -> str:
+    """Arguments that are few enough to work through by hand."""
+    few = all(numbers is not None and numbers.size <= 10 for numbers in map(_numbers, arguments))
+    return f"<br><small>{escape('; '.join(map(_text, arguments)))}</small>" if few else ""
 
 
 def _show(value: Any) -> str:
     numbers = _numbers(value)
-    drawn = _picture((numbers,)) if numbers is not None and numbers.size > 8 else ""
+    drawn = _picture((numbers,)) if numbers is not None and numbers.size > 10 else ""
     return drawn + escape(_text(value))
 
 

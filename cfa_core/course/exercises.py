@@ -36,7 +36,8 @@ def _gradient(function: Callable[[Tensor], Tensor], at: Tensor) -> Tensor:
 
 
 def _signed_area(xy: Tensor) -> Tensor:
-    return torch.linalg.det(torch.stack([xy, xy.roll(-1, 0)], 1)).sum() / 2
+    (x, y), (next_x, next_y) = xy.T, xy.roll(-1, 0).T
+    return (x * next_y - y * next_x).sum() / 2
 
 
 def _step(op: Callable[..., Tensor], points: Tensor, box: Tensor, rate: float) -> Tensor:
@@ -216,7 +217,7 @@ EXERCISES = {
     ),
     # Lesson 5
     "blocks_for": Exercise(
-        {f"{rows} rows, 128 threads": (rows, 128) for rows in (1, 256, 300)},
+        {f"{rows} rows, 128 threads": (rows, 128) for rows in (50, 256, 300)},
         lambda rows, threads: math.ceil(rows / threads),
         {
             "Rounding down leaves the last rows without a thread.": lambda n, size: n // size,

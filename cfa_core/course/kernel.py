@@ -1,6 +1,7 @@
 """Runs a CUDA kernel from a notebook cell: on the GPU, or else thread by thread on the CPU."""
 
 import ctypes
+import math
 import os
 import re
 import subprocess
@@ -57,7 +58,8 @@ class Kernel:
         padded = (torch.nn.functional.pad(part.detach().float(), spare) for part in (points, boxes))
         values = torch.full((rows + THREADS,), UNTOUCHED, device=self.device)
         run = self.on_gpu if self.device == "cuda" else self.on_cpu
-        run(rows, [*(part.to(self.device).contiguous() for part in padded), values])
+        blocks = max(math.ceil(rows / THREADS), 1)
+        run(blocks, rows, [*(part.to(self.device).contiguous() for part in padded), values])
         if (values[rows:] != UNTOUCHED).any():
             raise UserError("threads past the last row wrote too: return early if row >= rows")
         if missed := int((values[:rows] == UNTOUCHED).sum()):
@@ -67,18 +69,18 @@ class Kernel:
             )
         return values[:rows].to(points.device)
 
-    def on_gpu(self, rows: int, tensors: list[Tensor]) -> None:
+    def on_gpu(self, blocks: int, rows: int, tensors: list[Tensor]) -> None:
         import cupy
 
         kernel = cupy.RawKernel(self.text, self.name, options=("--std=c++17", "--fmad=false"))
         addresses = [np.uint64(tensor.data_ptr()) for tensor in tensors]
         with cupy.cuda.Stream.from_external(torch.cuda.current_stream()):
-            kernel((rows // THREADS + 1,), (THREADS,), (np.int32(rows), *addresses))
+            kernel((blocks,), (THREADS,), (np.int32(rows), *addresses))
 
-    def on_cpu(self, rows: int, tensors: list[Tensor]) -> None:
+    def on_cpu(self, blocks: int, rows: int, tensors: list[Tensor]) -> None:
         library = _compile(CPU_WORDS + self.text + CPU_LAUNCH % self.name)
         addresses = [ctypes.c_void_p(tensor.data_ptr()) for tensor in tensors]
-        library.launch(rows // THREADS + 1, THREADS, rows, *addresses)
+        library.launch(blocks, THREADS, rows, *addresses)
 
 
 @cache

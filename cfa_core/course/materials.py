@@ -15,7 +15,7 @@ from cfa_core.data.scenes import draw_scene
 from cfa_core.engine.detector import Detector
 from cfa_core.errors import UserError
 from cfa_core.files import bundled
-from cfa_core.viz.closeups import views
+from cfa_core.viz.closeups import crowded_spots, views
 
 SHIPPED_MODEL = Path(__file__).with_name("lesson_model.safetensors")
 
@@ -26,9 +26,10 @@ def lesson_detector(model: str | Path | None = None) -> Detector:
 
 
 def lesson_scene(data: str | Path | None = None, side: int = 128) -> Sample:
-    """The most crowded square of the first validation image, generated or from a data folder."""
+    """A crowded square of the first validation image: the harbour, or else from a data folder."""
     if data is None:
-        return views([draw_scene(Scenes(), "val", 0)], 1, side)[0]
+        spots = crowded_spots([draw_scene(Scenes(), "val", 0)], side=side)
+        return next(spot.scene for spot in spots if spot.kind == "ship")
     dataset = load_dataset(Path(data))
     if not (found := views(dataset.val or dataset.train, 1, side)):
         raise UserError(f"{data} has no image with an object in it")

@@ -27,7 +27,9 @@ class _Renderer(mistune.HTMLRenderer):
     def block_math(self, text: str) -> str:
         formula, *tag = re.split(r"\\tag\{(.*)\}", text)
         number = f"<span>({escape(tag[0])})</span>" if tag else ""
-        return f'<div class="equation">{convert(formula, display="block")}{number}</div>'
+        # Few fonts have the converter's choice of set minus.
+        mathml = convert(formula, display="block").replace("&#x029F5;", "&#x2216;")
+        return f'<div class="equation">{mathml}{number}</div>'
 
     def link(self, text: str, url: str, title: str | None = None) -> str:
         return super().link(text, re.sub(r"^(\w+)\.ipynb$", r"\1.html", url), title)
@@ -46,7 +48,13 @@ class Page:
 
 def _blocks(cell: NotebookNode) -> Iterator[str | dict[str, Any]]:
     is_code = cell.cell_type == "code"
-    yield _markdown(f"````python\n{cell.source}\n````" if is_code else cell.source)
+    html = _markdown(f"````python\n{cell.source}\n````" if is_code else cell.source)
+    folded = {"setup", "parameters"}.intersection(cell.metadata.get("tags", []))
+    yield (
+        f'<details><summary class="note">{min(folded)}</summary>{html}</details>'
+        if folded
+        else html
+    )
     for output in cell.get("outputs", []):
         data = output.get("data", {})
         if RECORDING in data:

@@ -30,7 +30,7 @@ from cfa_core.viz.style import LOCATION, NEGATIVE, POSITIVE, SECOND, TRUTH, Look
 SHARED = Look("intersection", style.SERIES[0], width=0)
 ENCLOSING = Look("enclosing hull R", style.GREY, "dotted")
 GRADIENT = Look("gradient", style.SERIES[1])
-DESCENT_RATE, STEPS_PER_FRAME = 30.0, 5
+DESCENT_RATE, STEPS_PER_FRAME = 60.0, 10
 MOST_RECORDED = 400
 
 
@@ -54,7 +54,7 @@ def march(points: Tensor, steps: Sequence[tuple[list[int], int, int]]) -> Widget
             sketch.text(xy, str(index))
         return [sketch, replace(POSITIVE, label="hull"), best_look, rival_look, said]
 
-    return Widget(draw, {"step": range(len(steps) + 1)}, {"step": len(steps) // 2})
+    return Widget(draw, {"step": range(len(steps) + 1)}, {"step": 2})
 
 
 def ciou(points: Tensor, box: Tensor) -> Widget:
@@ -92,7 +92,7 @@ def ciou(points: Tensor, box: Tensor) -> Widget:
     start |= {"box": [box.mean(0).tolist()], "step": 0}
     sliders = {"measure": ["CIoU", "IoU"], "turn the box (°)": range(-90, 91, 5)}
     firsts = (start | {"measure": name} for name in ("CIoU", "IoU"))
-    films = [frame for first in firsts for frame in accumulate(range(60), advance, initial=first)]
+    films = [frame for first in firsts for frame in accumulate(range(75), advance, initial=first)]
     return Widget(draw, sliders, start, advance, films)
 
 
@@ -156,9 +156,9 @@ def adaptation(detector: Detector, kind: str = "ship") -> Widget:
         decided = adapt(prediction, targets, replace(PRESETS[preset], top_i=top_i, gamma=gamma))
         assert decided.sets and decided.quality is not None and decided.share is not None
         hulls, owner, members = prediction.points(1)[0], decided.owner[0], decided.sets.members[0]
-        in_sets, window = members[members >= 0], (12, 12, 84, 84)
+        in_sets, window = members[members >= 0], (16, 16, 80, 80)
         scene = Sketch(window, "the two sets").image(pair.image, 0.5).hulls(pair.boxes, TRUTH)
-        scene.hulls(hulls[in_sets[owner[in_sets] < 0]], NEGATIVE)
+        scene.hulls(hulls[in_sets[owner[in_sets] < 0]], replace(NEGATIVE, width=0.7))
         scene.hulls(hulls[owner == 0], POSITIVE, 0.1).hulls(hulls[owner == 1], SECOND, 0.1)
         fit = (1 / decided.quality[0]).where(decided.candidate[0] >= 0, 0)
         weight, most = decided.weight[0], 0.8 if preset == "paper" else 2.0
