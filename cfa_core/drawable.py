@@ -4,7 +4,7 @@
 class Drawable:
     """Shown as the picture that `cfa_core.viz.portrait` makes of it."""
 
-    def _repr_png_(self) -> bytes:
+    def _repr_png_(self) -> bytes | None:
         from cfa_core.viz.portrait import portrait_png
 
         return portrait_png(self)

@@ -104,7 +104,8 @@ def test_commands_without_a_network_do_not_load_torch(cfa):
     cfa("predict model.safetensors data/val/images --out found")
     script = (
         "import sys; from cfa_core.cli import main\n"
-        "assert main(['data', 'inspect', 'data']) == main(['evaluate', 'found', '--data', 'data']) == 0\n"
+        "assert main(['data', 'inspect', 'data']) == 0\n"
+        "assert main(['evaluate', 'found', '--data', 'data']) == 0\n"
         "sys.exit('torch' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", script], capture_output=True).returncode == 0

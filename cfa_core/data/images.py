@@ -22,7 +22,7 @@ PAD_COLOUR = (124, 116, 104)  # ImageNet's mean, which is zero once normalized
 SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp")
 MAX_SIDE = 200_000
 MAX_DECODED = 850_000_000  # pixels held at once; DOTA v2.0's largest scenes fit
-GEO_EXTRA = "rasterio (pip install 'cfa-core[geo]')"
+GEO_EXTRA = "rasterio (pip install rasterio)"
 AS_STORED = Pixels()
 
 _STRIP = 1 << 24  # pixels per step of a pass over a whole scene

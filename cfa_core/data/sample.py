@@ -47,7 +47,11 @@ class Detections(Boxes):
     @staticmethod
     def on(image: Boxes, boxes: np.ndarray, scores: np.ndarray, labels: np.ndarray) -> "Detections":
         """Detections with the name, classes and pixels of `image`."""
-        found = {"boxes": boxes.astype(float), "scores": scores.astype(float), "labels": labels}
+        found: dict = {
+            "boxes": boxes.astype(float),
+            "scores": scores.astype(float),
+            "labels": labels,
+        }
         shared = {part.name: getattr(image, part.name) for part in fields(Boxes)}
         return Detections(**shared | found)
 

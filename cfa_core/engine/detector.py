@@ -129,7 +129,7 @@ class Detector:
         budget = 1024**2 * 4 if self.device.type == "cuda" else 512**2
         for (height, width, _), alike in groupby(tiles, np.shape):
             count = max(1, budget // (height * width))
-            while batch := list(islice(alike, count)):  # noqa: B031
+            while batch := list(islice(alike, count)):
                 yield np.stack(batch)
 
     def _blank(self, image: Image) -> Boxes:

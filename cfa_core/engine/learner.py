@@ -36,7 +36,7 @@ def _optimizers(parameters: dict[str, nn.Parameter], recipe: Recipe) -> list[Opt
     """Parameters in groups that are treated alike. Each takes a `share` of the learning rate."""
     alike: dict[tuple[str, float, float], list[Tensor]] = defaultdict(list)
     for name, parameter in parameters.items():
-        kind, decay = recipe.optimizer, recipe.weight_decay
+        kind, decay = str(recipe.optimizer), recipe.weight_decay
         if kind != "sgd" and parameter.ndim == 1:
             kind, decay = "adamw", 0.0  # decay would undo the class prior and the starting grid
         if kind == "muon" and "_out." in name:

@@ -46,7 +46,7 @@ def _crop(tiles: list[Tile], images: TileImages, label: int) -> tuple[np.ndarray
 
     def counts(tile: Tile) -> tuple[int, int]:
         areas = geometry.area(tile.boxes[tile.labels == label])
-        return np.count_nonzero(areas >= CLEAR_AREA), len(areas)
+        return int((areas >= CLEAR_AREA).sum()), len(areas)
 
     tile = max((tile for tile in tiles if label in tile.labels), key=counts)
     centres = tile.boxes.mean(1)

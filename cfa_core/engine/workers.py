@@ -106,13 +106,14 @@ class _Process:
         with self.lock:
             if self.stopped:
                 return "stopped"
-            process = self.process = self.process or subprocess.Popen(
+            self.process = self.process or subprocess.Popen(
                 [sys.executable, "-P", "-c", f"from {__name__} import serve; serve()"],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 env=self.environment,
                 start_new_session=True,  # Ctrl-C is for the sweep, which then stops its workers
             )
+            process: Any = self.process
         try:
             pickle.dump(task, process.stdin)
             process.stdin.flush()

@@ -83,7 +83,7 @@ def _without_steep_gradients(loss: Tensor, shapes: Tensor, scale: Tensor) -> Ten
 
 
 def _smooth_l1_loss(prediction: Prediction, boxes: Tensor, owner: Tensor, stage: int) -> Tensor:
-    """Baseline-R's loss: on the four edges of the unturned box, in four strides, and on its angle."""
+    """Baseline-R's: on the unturned box's edges, in units of four strides, and its angle."""
     side = boxes[..., 1, :] - boxes[..., 0, :]
     angle = (torch.atan2(side[..., 1], side[..., 0]) + math.pi / 4) % (math.pi / 2) - math.pi / 4
     edges = pick(upright_box(turn(boxes, -angle))[..., ::2, :], owner)

@@ -106,7 +106,7 @@ class Head(nn.Module):
         logits = _output(self.class_out, deform(self.class_deform, class_features))
         refining = deform(self.refine_deform, _flatten(point_maps))
         offsets2 = offsets1.detach() + _output(self.refine_out, refining).view_as(offsets1)
-        angle = self.angle_out and _output(self.angle_out, refining)[..., 0]
+        angle = None if self.angle_out is None else _output(self.angle_out, refining)[..., 0]
         return Prediction(locations, logits, offsets1, offsets2, angle)
 
 

@@ -35,7 +35,7 @@ def min_area_rect(points: Tensor) -> Tensor:
 def ciou(points: Tensor, boxes: Tensor, where: Tensor | None = None) -> Tensor:
     """Convex IoU of each hull and its box (Eq. 4), from -1 to 1 and differentiable in `points`.
 
-    points [N, K, 2], boxes [N, 4, 2] -> [N]. Rows where `where` [N] is false cost nothing and are 0.
+    points [N, K, 2], boxes [N, 4, 2] -> [N]. Rows where `where` [N] is false are skipped: 0.
     """
     return _overlap(points, boxes, where, enclose=True)
 

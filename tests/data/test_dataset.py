@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import pytest
 import shapely
-from label_files import IMAGE, LINE, dota, encode, noise, only_sample, warnings, write
 
 from cfa_core.data.dataset import fingerprint, load_dataset
 from cfa_core.errors import UserError
+from label_files import IMAGE, LINE, dota, encode, noise, only_sample, warnings, write
 
 
 def lines(*names):

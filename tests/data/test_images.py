@@ -5,13 +5,13 @@ import cv2
 import numpy as np
 import pytest
 import rasterio
-from label_files import IMAGE, encode, noise, write
 from PIL import Image
 
 from cfa_core.config import Pixels
 from cfa_core.data import images
 from cfa_core.data.images import find_images, image_size, open_raster, read_image
 from cfa_core.errors import UserError
+from label_files import IMAGE, encode, noise, write
 
 RGB = noise()
 pytestmark = pytest.mark.filterwarnings("ignore::rasterio.errors.NotGeoreferencedWarning")

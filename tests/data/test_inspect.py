@@ -1,8 +1,7 @@
 import json
 
-from label_files import IMAGE, LINE, dota, write
-
 from cfa_core.data.inspect import inspect
+from label_files import IMAGE, LINE, dota, write
 
 
 def test_counts_are_over_all_splits(tmp_path):

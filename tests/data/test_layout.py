@@ -1,9 +1,9 @@
 import pytest
-from label_files import IMAGE, LINE, dota, only_sample, warnings, write
 
 from cfa_core.data.dataset import load_dataset
 from cfa_core.data.inspect import inspect
 from cfa_core.errors import UserError
+from label_files import IMAGE, LINE, dota, only_sample, warnings, write
 
 SHIP = f"{LINE} ship 0"
 

@@ -5,6 +5,10 @@ import numpy as np
 import pytest
 import rasterio
 import shapely
+
+from cfa_core.data.results import check_output, read_detections, write_detections
+from cfa_core.data.sample import Detections
+from cfa_core.errors import UserError
 from label_files import (
     BOX,
     IMAGE,
@@ -16,10 +20,6 @@ from label_files import (
     upright,
     write,
 )
-
-from cfa_core.data.results import check_output, read_detections, write_detections
-from cfa_core.data.sample import Detections
-from cfa_core.errors import UserError
 
 HOSTILE = ("../../up", "a\\b:c", "50%2F <b>", "货船", "unseen")
 

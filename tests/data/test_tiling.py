@@ -5,7 +5,6 @@ import pytest
 import shapely
 from hypothesis import given
 from hypothesis import strategies as st
-from label_files import IMAGE, noise, upright, write
 
 from cfa_core import geometry
 from cfa_core.config import Tiling
@@ -14,6 +13,7 @@ from cfa_core.data.dataset import load_dataset
 from cfa_core.data.sample import Sample
 from cfa_core.data.tiling import TileImages, cut, merge, windows
 from cfa_core.errors import UserError
+from label_files import IMAGE, noise, upright, write
 
 
 def sample(source, *boxes):

@@ -2,7 +2,6 @@ import json
 
 import numpy as np
 import pytest
-from label_files import upright
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
@@ -11,6 +10,7 @@ from cfa_core.data.results import read_detections
 from cfa_core.data.sample import Detections, Sample
 from cfa_core.engine.evaluate import error_analysis, evaluate
 from cfa_core.errors import UserError
+from label_files import upright
 
 A, B, FAR = (0, 0, 10, 10), (12, 0, 10, 10), (90, 90, 10, 10)
 

@@ -1,4 +1,4 @@
-"""The paper's equations on numbers small enough to check by hand, and the switches that vary them."""
+"""The paper's equations on numbers that can be checked by hand, and the method's switches."""
 
 import math
 from dataclasses import fields, replace

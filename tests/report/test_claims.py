@@ -4,13 +4,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
-from stored_runs import store_run, store_table3
 
 from cfa_core.data.classes import DOTA_CLASSES
 from cfa_core.profiles import configure
 from cfa_core.report import Experiment, ablations, paper
 from cfa_core.report.claims import claims, difference, verdict
 from cfa_core.report.study import Study, stored_studies
+from stored_runs import store_run, store_table3
 
 QUICK = configure("quick")
 

@@ -9,13 +9,13 @@ import nbformat
 import pytest
 from matplotlib.figure import Figure
 from nbformat.v4 import new_code_cell, new_notebook
-from stored_runs import store_run, store_table3
 
 from cfa_core.errors import UserError
 from cfa_core.files import bundled
 from cfa_core.profiles import configure
 from cfa_core.report import Experiment, ablations, driver, page
 from cfa_core.report.study import stored_studies
+from stored_runs import store_run, store_table3
 
 QUICK = configure("quick")
 

@@ -1,8 +1,8 @@
 from PIL import Image
-from stored_runs import store_run
 
 from cfa_core.engine.run import Run
 from cfa_core.report import Experiment
+from stored_runs import store_run
 
 
 def test_data_without_a_val_split_has_a_fifth_held_out(tmp_path, capsys):

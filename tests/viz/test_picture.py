@@ -3,8 +3,6 @@ import subprocess
 import sys
 from dataclasses import replace
 
-import io
-
 import numpy as np
 from PIL import Image, ImageColor
 

@@ -4,11 +4,11 @@ import math
 import numpy as np
 import pytest
 import shapely
-from label_files import BOX, IMAGE, TURNED, assert_box, class_names, only_sample, warnings, write
 
 from cfa_core.data.dataset import load_dataset
 from cfa_core.data.inspect import inspect
 from cfa_core.errors import UserError
+from label_files import BOX, IMAGE, TURNED, assert_box, class_names, only_sample, warnings, write
 
 OUTLINE = np.ravel(TURNED).tolist()
 

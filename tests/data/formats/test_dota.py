@@ -1,8 +1,8 @@
 import pytest
-from label_files import BOX, LINE, assert_box, class_names, dota, only_sample
 
 from cfa_core.data.dataset import load_dataset
 from cfa_core.errors import UserError
+from label_files import BOX, LINE, assert_box, class_names, dota, only_sample
 
 CLEAN = f"{LINE} small-vehicle 0\n40 10 50 10 50 20 40 20 ship 1\n"
 UNTIDY = {

@@ -1,10 +1,10 @@
 import math
 
 import pytest
-from label_files import BOX, IMAGE, TURNED, assert_box, class_names, only_sample, warnings, write
 
 from cfa_core.data.dataset import load_dataset
 from cfa_core.errors import UserError
+from label_files import BOX, IMAGE, TURNED, assert_box, class_names, only_sample, warnings, write
 
 ROLABELIMG = f"""<annotation><path>C:\\photos\\b.png</path>
 <size><width>100</width><height>80</height></size>

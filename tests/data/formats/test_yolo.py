@@ -1,8 +1,8 @@
 import pytest
-from label_files import IMAGE, TURNED, assert_box, class_names, only_sample, write
 
 from cfa_core.data.dataset import load_dataset
 from cfa_core.errors import UserError
+from label_files import IMAGE, TURNED, assert_box, class_names, only_sample, write
 
 CORNERS = " ".join(f"{x / 100} {y / 80}" for x, y in TURNED)
 SPLITS = "train: images/train\nval: images/val\n"
