@@ -36,15 +36,15 @@ def _shapes(points: np.ndarray) -> np.ndarray:
     return points
 
 
-def _launch(name: str, points: np.ndarray, *outputs: np.ndarray) -> None:
+def _launch(name: str, points: np.ndarray, *rest: np.ndarray | int) -> None:
     threads = _THREADS if len(points) > _ROWS_WORTH_THREADS else 1
-    getattr(kernels.float64, name)(len(points), GRAIN, threads, points, points.shape[1], *outputs)
+    getattr(kernels.float64, name)(len(points), GRAIN, threads, points, points.shape[1], *rest)
 
 
 def _outlines(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     points = _shapes(points)
-    bounds, outlines = np.empty((len(points), 4)), np.empty((len(points), 2 + 2 * points.shape[1]))
-    _launch("outline", points, bounds, outlines)
+    bounds, outlines = np.empty((4, len(points))), np.empty((len(points), 2 + 2 * points.shape[1]))
+    _launch("outline", points, len(points), bounds, outlines)
     return bounds, outlines
 
 

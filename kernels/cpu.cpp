@@ -84,7 +84,7 @@ template <class T> void bind_tasks(nb::module_ module) {
 }
 
 Outlines view(const Array<const double>& bounds, const Array<const double>& outlines) {
-  return {bounds.data(), outlines.data(), Index(outlines.shape(1)) / 2 - 1};
+  return {bounds.data(), outlines.data(), Index(outlines.shape(1)) / 2 - 1, Index(bounds.shape(1))};
 }
 
 template <class T> auto to_numpy(std::vector<T>&& values) {

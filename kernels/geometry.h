@@ -226,7 +226,7 @@ FUNCTION void min_area_rect(const Polygon& hull, Point* rectangle) {
   }
 }
 
-// Upright bounds, which dismiss most pairs before any clipping. NaN bounds dismiss nothing.
+// Upright bounds, which dismiss most pairs before any clipping. Those of a NaN dismiss nothing.
 struct Bounds {
   double left, top, right, bottom;
 };
@@ -239,7 +239,7 @@ template <class T> FUNCTION Bounds bounds_of(const T* xy, Index points) {
     box = {smaller(x, box.left), smaller(y, box.top), larger(x, box.right), larger(y, box.bottom)};
     poison += 0 * x + 0 * y;
   }
-  return poison == 0 ? box : Bounds{poison, poison, poison, poison};
+  return poison == 0 ? box : Bounds{-infinity(), -infinity(), infinity(), infinity()};
 }
 
 FUNCTION bool apart(const Bounds& a, const Bounds& b) {

@@ -29,38 +29,39 @@ KERNEL overlaps(Index rows, const T* points, Index K, const T* boxes, Index L, c
   if (t.row < rows) overlap_task(t, points, K, boxes, L, wanted, enclose, values, gradients);
 }
 
-KERNEL outline(Index rows, const T* points, Index L, double* bounds, double* outlines) {
+KERNEL outline(Index rows, const T* points, Index L, Index S, double* bounds, double* outlines) {
   const Task t = own_task(1);
-  if (t.row < rows) outline_task(t, points, L, bounds, outlines);
+  if (t.row < rows) outline_task(t, points, L, S, bounds, outlines);
 }
 
 KERNEL pairwise(Index rows, const T* points, Index K, const double* bounds, const double* outlines,
-                Index L, Index M, T* ious) {
+                Index L, Index S, T* ious) {
   const Task t = own_task(LANES);
-  if (t.row < rows) pairwise_task(t, points, K, bounds, outlines, L, M, ious);
+  if (t.row < rows) pairwise_task(t, points, K, bounds, outlines, L, S, ious);
 }
 
 KERNEL match(Index rows, const T* points, Index N, Index K, const double* bounds,
-             const double* outlines, Index L, Index M, const Index* counts, Index enclose,
+             const double* outlines, Index L, Index S, Index M, const Index* counts, Index enclose,
              Index* best_object, T* best_overlap, T* total_overlap, T* best_iou, T* object_iou) {
   const Task t = own_task(1);
   if (t.row < rows)
-    match_task(t, points, N, K, bounds, outlines, L, M, counts, enclose, best_object, best_overlap,
-               total_overlap, best_iou, object_iou);
+    match_task(t, points, N, K, bounds, outlines, L, S, M, counts, enclose, best_object,
+               best_overlap, total_overlap, best_iou, object_iou);
 }
 
 KERNEL favourite(Index rows, const T* points, Index N, Index K, const double* bounds,
-                 const double* outlines, Index L, Index M, const Index* counts, const T* best_iou,
-                 const T* object_iou, Index* chosen_by) {
+                 const double* outlines, Index L, Index S, Index M, const Index* counts,
+                 const T* best_iou, const T* object_iou, Index* chosen_by) {
   const Task t = own_task(1);
   if (t.row < rows)
-    favourite_task(t, points, N, K, bounds, outlines, L, M, counts, best_iou, object_iou, chosen_by);
+    favourite_task(t, points, N, K, bounds, outlines, L, S, M, counts, best_iou, object_iou,
+                   chosen_by);
 }
 
-KERNEL rivals(Index rows, const double* bounds, const double* outlines, Index L,
+KERNEL rivals(Index rows, const double* bounds, const double* outlines, Index L, Index S,
               const Index* labels, double threshold, Index words, Index* table) {
   const Task t = own_task(LANES);
-  if (t.row < rows) rivals_task(t, bounds, outlines, L, labels, threshold, words, table);
+  if (t.row < rows) rivals_task(t, bounds, outlines, L, S, labels, threshold, words, table);
 }
 
 KERNEL survive(Index rows, const Index* table, Index words, const bool* kept, bool* next) {

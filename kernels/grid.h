@@ -15,7 +15,7 @@ class Grid {
   Grid(const Outlines& shapes, Index count) : shapes(shapes), seen(count, -1) {
     std::vector<double> sides;
     for (Index j = 0; j < count; ++j) {
-      const Bounds& box = shapes.box(j);
+      const Bounds box = shapes.box(j);
       if (shapes[j].area > 0) sides.push_back(larger(box.right - box.left, box.bottom - box.top));
     }
     if (!sides.empty()) {

@@ -50,11 +50,14 @@ FUNCTION void overlap_task(Task t, const T* points, Index K, const T* boxes, Ind
 }
 
 // Shapes that meet many others are wrapped once. An outline is area, count and corners, as doubles.
-// points [M, L, 2] -> bounds [M, 4], outlines [M, 2 + 2L]
+// points [S, L, 2] -> bounds [4, S], outlines [S, 2 + 2L]
 template <class T>
-FUNCTION void outline_task(Task t, const T* points, Index L, double* bounds, double* outlines) {
+FUNCTION void outline_task(Task t, const T* points, Index L, Index S, double* bounds,
+                           double* outlines) {
   const Hull hull(points + t.row * L * 2, L);
-  ((Bounds*)bounds)[t.row] = bounds_of(points + t.row * L * 2, L);
+  const Bounds box = bounds_of(points + t.row * L * 2, L);
+  bounds[t.row] = box.left, bounds[S + t.row] = box.top;
+  bounds[2 * S + t.row] = box.right, bounds[3 * S + t.row] = box.bottom;
   Point* out = (Point*)outlines + t.row * (L + 1);
   out[0] = {hull.area, double(hull.count)};
   for (int k = 0; k < hull.count; ++k) out[k + 1] = hull.corner[k];
@@ -62,12 +65,31 @@ FUNCTION void outline_task(Task t, const T* points, Index L, double* bounds, dou
 
 struct Outlines {
   const double *bounds, *outlines;
-  Index L;
+  Index L, S;
 
-  FUNCTION const Bounds& box(Index j) const { return ((const Bounds*)bounds)[j]; }
+  FUNCTION Bounds box(Index j) const {
+    return {bounds[j], bounds[S + j], bounds[2 * S + j], bounds[3 * S + j]};
+  }
   FUNCTION Polygon operator[](Index j) const {
     const Point* outline = (const Point*)outlines + j * (L + 1);
     return {outline + 1, int(outline[0].y), outline[0].x};
+  }
+
+  // Visits each of first, first + step, ... before `end` whose bounds meet `near`. Nearly all are
+  // far, so a batch is dismissed at a time, which a CPU does with vector instructions.
+  template <class Visit>
+  FUNCTION void each_near(const Bounds near, Index first, Index end, int step, Visit visit) const {
+    constexpr int batch = 16;
+    for (; first < end; first += batch * step) {
+      if (first + (batch - 1) * step < end) {
+        Index far = 0;
+        IN_PARALLEL(omp simd reduction(+ : far))
+        for (Index k = 0; k < batch; ++k) far += apart(near, box(first + k * step));
+        if (far == batch) continue;
+      }
+      for (Index j = first; j < smaller(first + batch * step, end); j += step)
+        if (!apart(near, box(j))) visit(j);
+    }
   }
 };
 
@@ -88,15 +110,16 @@ template <class T> struct LazyHull {
   }
 };
 
-// points [N, K, 2], M outlines -> ious [N, M]
+// points [N, K, 2], S outlines -> ious [N, S]
 template <class T>
 FUNCTION void pairwise_task(Task t, const T* points, Index K, const double* bounds,
-                            const double* outlines, Index L, Index M, T* ious) {
+                            const double* outlines, Index L, Index S, T* ious) {
   LazyHull<T> hull(points, t.row, K);
-  const Bounds near = hull.box;
-  const Outlines others = {bounds, outlines, L};
-  for (Index j = t.lane; j < M; j += t.lanes)
-    ious[t.row * M + j] = apart(near, others.box(j)) ? 0 : T(overlap(hull.get(), others[j], false));
+  const Outlines others = {bounds, outlines, L, S};
+  T* row = ious + t.row * S;
+  for (Index j = t.lane; j < S; j += t.lanes) row[j] = 0;
+  others.each_near(hull.box, t.lane, S, t.lanes,
+                   [&](Index j) { row[j] = T(overlap(hull.get(), others[j], false)); });
 }
 
 // Each of an image's N hulls against the first counts[image] of its M objects, with no N × M matrix.
@@ -104,25 +127,23 @@ FUNCTION void pairwise_task(Task t, const T* points, Index K, const double* boun
 // -> best_object, best_overlap, total_overlap, best_iou [B, N]; object_iou [B, M], which starts at 0
 template <class T>
 FUNCTION void match_task(Task t, const T* points, Index N, Index K, const double* bounds,
-                         const double* outlines, Index L, Index M, const Index* counts,
+                         const double* outlines, Index L, Index S, Index M, const Index* counts,
                          Index enclose, Index* best_object, T* best_overlap, T* total_overlap,
                          T* best_iou, T* object_iou) {
   LazyHull<T> hull(points, t.row, K);
-  const Bounds near = hull.box;
-  const Outlines objects = {bounds, outlines, L};
+  const Outlines objects = {bounds, outlines, L, S};
   const Index first = t.row / N * M, end = first + smaller(counts[t.row / N], M);
   Index winner = -1;
   T best = 0, total = 0, highest_iou = 0;
-  for (Index j = first; j < end; ++j) {
-    if (apart(near, objects.box(j))) continue;
+  objects.each_near(hull.box, first, end, 1, [&](Index j) {
     const T iou = T(overlap(hull.get(), objects[j], false));
-    if (!(iou > 0)) continue;
+    if (!(iou > 0)) return;
     raise_to(object_iou + j, iou);
     highest_iou = larger(highest_iou, iou);
     const T value = enclose ? larger(T(overlap(hull.get(), objects[j], true)), T(0)) : iou;
     total += value;
     if (value > best) best = value, winner = j - first;
-  }
+  });
   best_object[t.row] = winner, best_overlap[t.row] = best;
   total_overlap[t.row] = total, best_iou[t.row] = highest_iou;
 }
@@ -130,19 +151,19 @@ FUNCTION void match_task(Task t, const T* points, Index N, Index K, const double
 // After match_task: the last object whose highest IoU this hull attains, or -1. -> chosen_by [B, N]
 template <class T>
 FUNCTION void favourite_task(Task t, const T* points, Index N, Index K, const double* bounds,
-                             const double* outlines, Index L, Index M, const Index* counts,
-                             const T* best_iou, const T* object_iou, Index* chosen_by) {
+                             const double* outlines, Index L, Index S, Index M,
+                             const Index* counts, const T* best_iou, const T* object_iou,
+                             Index* chosen_by) {
   chosen_by[t.row] = -1;
   const T reach = best_iou[t.row];
   if (!(reach > 0)) return;
   LazyHull<T> hull(points, t.row, K);
-  const Bounds near = hull.box;
-  const Outlines objects = {bounds, outlines, L};
+  const Outlines objects = {bounds, outlines, L, S};
   const Index first = t.row / N * M, end = first + smaller(counts[t.row / N], M);
-  for (Index j = first; j < end; ++j) {
-    if (apart(near, objects.box(j)) || object_iou[j] > reach || object_iou[j] == 0) continue;
+  objects.each_near(hull.box, first, end, 1, [&](Index j) {
+    if (object_iou[j] > reach || object_iou[j] == 0) return;
     if (T(overlap(hull.get(), objects[j], false)) == object_iou[j]) chosen_by[t.row] = j - first;
-  }
+  });
 }
 
 // The rule of NMS: whether box i, if it is kept, removes box j.
@@ -152,11 +173,11 @@ FUNCTION bool suppresses(const Outlines& boxes, const Index* labels, double thre
          overlap(boxes[j], boxes[i], false) > threshold;
 }
 
-// NMS on a GPU, over N outlines in order of falling score. Bit i of row j says that i suppresses j.
-// -> rivals [N, words], written only as far as the diagonal
-FUNCTION void rivals_task(Task t, const double* bounds, const double* outlines, Index L,
+// NMS on a GPU, over S outlines in order of falling score. Bit i of row j says that i suppresses j.
+// -> rivals [S, words], written only as far as the diagonal
+FUNCTION void rivals_task(Task t, const double* bounds, const double* outlines, Index L, Index S,
                           const Index* labels, double threshold, Index words, Index* rivals) {
-  const Outlines boxes = {bounds, outlines, L};
+  const Outlines boxes = {bounds, outlines, L, S};
   for (Index word = t.lane; word * 64 < t.row; word += t.lanes) {
     unsigned long long bits = 0;
     for (Index i = word * 64; i < smaller(word * 64 + 64, t.row); ++i)
@@ -166,7 +187,7 @@ FUNCTION void rivals_task(Task t, const double* bounds, const double* outlines, 
 }
 
 // One round of "keep a box unless a kept rival suppresses it". Each round settles at least one more
-// box, and the only state that a round leaves unchanged is greedy NMS. kept [N] -> next [N]
+// box, and the only state that a round leaves unchanged is greedy NMS. kept [S] -> next [S]
 FUNCTION void survive_task(Task t, const Index* rivals, Index words, const bool* kept, bool* next) {
   bool survives = true;
   for (Index word = 0; word * 64 < t.row && survives; ++word) {

@@ -13,13 +13,13 @@ MOST_GPU_BOXES = 50_000
 ROUNDS_PER_SYNC = 4
 
 
-def _outlines(points: Tensor) -> tuple[Tensor, Tensor, int]:
+def _outlines(points: Tensor) -> tuple[Tensor, Tensor, int, int]:
     """Each shape's bounds and hull, found once, as the kernels' arguments."""
     n, k, _ = points.shape
-    bounds = points.new_empty((n, 4), dtype=torch.float64)
+    bounds = points.new_empty((4, n), dtype=torch.float64)
     outlines = points.new_empty((n, 2 + 2 * k), dtype=torch.float64)
-    launch("outline", n, points, k, bounds, outlines, points=k)
-    return bounds, outlines, k
+    launch("outline", n, points, k, n, bounds, outlines, points=k)
+    return bounds, outlines, k, n
 
 
 def pairwise_iou(a: Tensor, b: Tensor) -> Tensor:
@@ -27,8 +27,8 @@ def pairwise_iou(a: Tensor, b: Tensor) -> Tensor:
     a, b = shapes(a=a, b=b)
     (n, k, _), (m, corners, _) = a.shape, b.shape
     ious = a.new_empty((n, m))
-    grain = max(1, 16_384 // (m + 64))
-    launch("pairwise", n, a, k, *_outlines(b), m, ious, points=max(k, corners), grain=grain)
+    grain = max(1, 65_536 // (m + 64))
+    launch("pairwise", n, a, k, *_outlines(b), ious, points=max(k, corners), grain=grain)
     return ious
 
 
