@@ -93,6 +93,7 @@ class Recipe(Checked):
 
     optimizer: Literal["sgd", "adamw", "muon"] = "sgd"
     rate: float = 0.008
+    backbone_optimizer: Literal["sgd", "adamw", "muon"] | None = None  # None: the same
     backbone_rate: float = 1.0  # as a share of the rate
     weight_decay: float = 1e-4
     clip: float = 35.0

@@ -36,9 +36,10 @@ PRESETS = {
     ),
 }
 
+# What every short schedule shares; docs/training.md has the reasons.
 _SHORT = Recipe(
     optimizer="muon",
-    focus=0.9,
+    weight_decay=0.05,
     clip=1.0,
     batch=8,
     warmup=50,
@@ -51,9 +52,17 @@ _SHORT = Recipe(
 RECIPES = {
     "paper": Recipe(),
     "paper-sku110k": Recipe(epochs=24, drops=(16 / 24, 22 / 24)),
-    "quick": replace(_SHORT, rate=5e-3, weight_decay=0.1, crop=64, steps=1400),
-    "laptop": replace(_SHORT, rate=5e-4, weight_decay=0.05, crop=128, steps=2500),
-    "mini": replace(_SHORT, rate=2e-4, weight_decay=0.05, crop=512, epochs=12),
+    "quick": replace(_SHORT, rate=5e-3, weight_decay=0.1, crop=64, focus=0.9, steps=1200),
+    "laptop": replace(
+        _SHORT,
+        rate=3e-3,
+        backbone_optimizer="adamw",
+        backbone_rate=0.12,
+        crop=128,
+        focus=0.8,
+        steps=2200,
+    ),
+    "mini": replace(_SHORT, optimizer="adamw", rate=2e-4, crop=512, epochs=12),
 }
 
 TINY = Architecture(

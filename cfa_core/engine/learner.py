@@ -36,12 +36,13 @@ def _optimizers(parameters: dict[str, nn.Parameter], recipe: Recipe) -> list[Opt
     """Parameters in groups that are treated alike. Each takes a `share` of the learning rate."""
     alike: dict[tuple[str, float, float], list[Tensor]] = defaultdict(list)
     for name, parameter in parameters.items():
-        kind, decay = str(recipe.optimizer), recipe.weight_decay
+        kind, decay, share = str(recipe.optimizer), recipe.weight_decay, 1.0
+        if name.startswith("backbone."):
+            kind, share = recipe.backbone_optimizer or kind, recipe.backbone_rate
         if kind != "sgd" and parameter.ndim == 1:
             kind, decay = "adamw", 0.0  # decay would undo the class prior and the starting grid
         if kind == "muon" and "_out." in name:
             kind = "adamw"  # Muon is for inner layers
-        share = recipe.backbone_rate if name.startswith("backbone.") else 1.0
         alike[kind, decay, share].append(parameter)
     groups = defaultdict(list)
     for (kind, decay, share), members in alike.items():

@@ -105,7 +105,7 @@ def test_backbone_weights_from_a_file_give_torchvisions_features(tmp_path):
 @pytest.mark.parametrize("start", ["zero", "grid"])
 def test_points_start_where_the_method_says(start):
     prediction = new_detector(toy_config().switch(point_init=start), ("a",))(SCENE.image[:64, :64])
-    assert prediction.offsets2.abs().max().item() == pytest.approx(start == "grid", abs=0.01)
+    assert prediction.offsets2.abs().max().item() == pytest.approx(int(start == "grid"), abs=0.01)
     assert prediction.logits.sigmoid().mean().item() == pytest.approx(0.01, abs=1e-3)
 
 
