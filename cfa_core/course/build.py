@@ -16,6 +16,8 @@ from cfa_core import outputs
 from cfa_core.course.site import render_site
 from cfa_core.errors import UserError
 from cfa_core.files import bundled
+from cfa_core.report.folder import ReportFolder
+from cfa_core.report.notebooks import execute
 
 log = logging.getLogger("cfa")
 
@@ -55,10 +57,6 @@ def _clean(path: Path) -> NotebookNode:
 
 
 def _executed(path: Path) -> NotebookNode:
-    # A lesson imports this package too, and need not wait for papermill.
-    from cfa_core.report.folder import ReportFolder
-    from cfa_core.report.notebooks import execute
-
     log.info("running %s", path.name)
     with TemporaryDirectory() as scratch:
         if failure := execute(path, {}, ReportFolder(Path(scratch)), {}):
@@ -66,11 +64,7 @@ def _executed(path: Path) -> NotebookNode:
         return nbformat.read(Path(scratch) / "notebooks" / path.name, 4)
 
 
-def build_course(out: Path, overwrite: bool = False) -> Path:
-    """Run every lesson, write out/site, out/student and out/solutions, and return the site's index.
-
-    An earlier build is replaced, but a file that someone has edited only with `overwrite`.
-    """
+def write_course(out: Path, overwrite: bool) -> Path:
     files = {}
     for path in lessons():
         files[f"student/{path.name}"] = nbformat.writes(without_solutions(_clean(path)))

@@ -7,7 +7,7 @@ from typing import Any
 
 import shapely
 import torch
-from scipy import stats
+from scipy.special import stdtrit
 from torch import Tensor
 
 from cfa_core import ops
@@ -57,9 +57,10 @@ def _areas(function: Callable[[Any, Any], float]) -> Callable[[Tensor, Tensor], 
     return lambda hulls, boxes: list(map(function, map(_hull, hulls), map(_hull, boxes)))
 
 
-def _interval(differences: Tensor, factor: float | None = None, error: Any = None) -> Tensor:
-    factor = factor or stats.t.ppf(0.975, len(differences) - 1)
-    return differences.mean() + _t(-1, 1) * factor * (error or stats.sem(differences.numpy()))
+def _interval(differences: Tensor, factor: float | None = None, correction: int = 1) -> Tensor:
+    factor = factor or stdtrit(len(differences) - 1, 0.975)
+    error = differences.std(correction=correction) / math.sqrt(len(differences))
+    return differences.mean() + _t(-1, 1) * factor * error
 
 
 def _verdict(low: float, high: float, seeds: int) -> str:
@@ -168,8 +169,8 @@ EXERCISES = {
     ),
     "suppress": Exercise(
         {
-            "a chain": (_ROW, _t(0.9, 0.8, 0.7, 0.6), 0.4),
-            "mixed": (_ROW, _t(0.5, 0.9, 0.7, 0.95), 0.4),
+            "three boxes in a chain": (_ROW, _t(0.9, 0.8, 0.7, 0.6), 0.4),
+            "unsorted scores": (_ROW, _t(0.5, 0.9, 0.7, 0.95), 0.4),
         },
         ops.nms,
         {
@@ -179,7 +180,7 @@ EXERCISES = {
     ),
     # Lesson 4
     "slope": Exercise(
-        {f"L = {loss}": (torch.tensor(loss),) for loss in (0.1, 0.53, 1.0)},
+        {"before the peak": (_t(0.1)[0],), "at it": (_t(0.53)[0],), "past it": (_t(1)[0],)},
         lambda loss: _gradient(lambda x: x * x.erfc(), loss),
         {
             "f depends on L too, so use the product rule.": torch.erfc,
@@ -259,7 +260,7 @@ EXERCISES = {
         {
             "1.96 is for many seeds. Use Student's t.": lambda a, b: _interval(a - b, 1.96),
             "The standard deviation needs the divisor n - 1.": lambda a, b: _interval(
-                a - b, error=stats.sem((a - b).numpy(), ddof=0)
+                a - b, correction=0
             ),
         },
     ),

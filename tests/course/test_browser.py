@@ -70,12 +70,19 @@ def lab(course, tmp_path):
 
 def test_dragging_a_point_in_jupyterlab_changes_the_value(lab, page):
     page.goto(lab)
-    expect(page.locator(".jp-Notebook-ExecutionIndicator")).to_have_attribute("data-status", "idle")
-    page.evaluate("async () => { await jupyterapp.commands.execute('notebook:run-all-cells') }")
+    page.set_default_timeout(120_000)
+    page.wait_for_function("""() => {
+        const kernel = window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel;
+        return kernel?.connectionStatus === "connected" && kernel.status === "idle";
+    }""")
+    page.evaluate("() => { jupyterapp.commands.execute('notebook:run-all-cells') }")
+    page.wait_for_function(
+        "jupyterapp.shell.currentWidget.content.widgets.at(-1).model.executionCount"
+    )
     page.evaluate("""() => {
         const { content } = jupyterapp.shell.currentWidget;
         const shows = (cell) => cell.model.sharedModel.source.includes("widgets.ciou(");
-        return content.scrollToItem(content.widgets.findIndex(shows), "start");
+        content.scrollToItem(content.widgets.findIndex(shows), "start");
     }""")
     value, point = page.locator(".stage output"), page.locator("circle[data-drag=points]").nth(3)
     expect(value).to_contain_text("IoU 0.000")
