@@ -67,10 +67,14 @@ class Prediction:
     offsets2: Tensor  # the refined hull
     angle: Tensor | None = None  # [B, N] in radians, clockwise; only baseline-R has it
 
+    @property
+    def outputs(self) -> list[Tensor]:
+        tensors = (self.logits, self.offsets1, self.offsets2, self.angle)
+        return [tensor for tensor in tensors if tensor is not None]
+
     def cpu(self) -> "Prediction":
         locations = Locations.of(self.locations.strides, self.locations.sizes)
-        outputs = (self.logits, self.offsets1, self.offsets2, self.angle)
-        return Prediction(locations, *(part.cpu() for part in outputs if part is not None))
+        return Prediction(locations, *(output.cpu() for output in self.outputs))
 
     def points(self, stage: int) -> Tensor:
         """The nine points of stage 1 or 2, [B, N, K, 2] in pixels."""

@@ -7,6 +7,7 @@ several processes can each take their part of one batch without talking to each 
 import math
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import lru_cache
 from itertools import islice
 
@@ -37,9 +38,11 @@ class Batches:
     ) -> None:
         if not any(len(tile.labels) for tile in tiles):
             raise UserError("the training images hold no objects")
+        self.tiles = [tile for tile in tiles if len(tile.labels) or not recipe.skip_empty]
+        if recipe.crop is None:  # a batch is no larger than the data
+            recipe = replace(recipe, batch=min(recipe.batch, len(self.tiles)))
         if recipe.batch < processes:
             raise UserError(f"a batch of {recipe.batch} cannot be shared by {processes} processes")
-        self.tiles = [tile for tile in tiles if len(tile.labels) or not recipe.skip_empty]
         self.images, self.recipe, self.seed = images, recipe, seed
         self.slots = range(rank, recipe.batch, processes)
         self.steps = recipe.steps or math.ceil(recipe.epochs * len(self.tiles) / recipe.batch)

@@ -38,6 +38,13 @@ def precision(device: torch.device) -> AbstractContextManager[object]:
     return torch.autocast("cuda", torch.bfloat16) if fast else nullcontext()
 
 
+def pixels_at_once(device: torch.device) -> int:
+    """How many pixels' feature maps a training step may hold, allowing for ResNet-152."""
+    if device.type == "cuda":
+        return torch.cuda.get_device_properties(device).total_memory // 5000
+    return 1024**2
+
+
 @cache
 def _keep_freed_memory() -> None:
     """glibc returns each freed feature map to the system, and then pays for its pages again."""

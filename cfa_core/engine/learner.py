@@ -8,14 +8,15 @@ from functools import partial
 import torch
 from torch import Tensor, nn
 from torch.optim import SGD, AdamW, Optimizer
+from torch.utils.checkpoint import checkpoint
 
 from cfa_core.config import Method, Recipe
-from cfa_core.engine.devices import precision
+from cfa_core.engine.devices import pixels_at_once, precision
 from cfa_core.engine.muon import Muon
 from cfa_core.engine.processes import Team
 from cfa_core.method import cfa_loss
 from cfa_core.model import Network
-from cfa_core.records import Targets
+from cfa_core.records import Prediction, Targets
 
 _OPTIMIZERS: dict[str, Callable[[list[dict]], Optimizer]] = {
     "sgd": partial(SGD, momentum=0.9, fused=True),
@@ -50,10 +51,31 @@ def _optimizers(parameters: dict[str, nn.Parameter], recipe: Recipe) -> list[Opt
     return [_OPTIMIZERS[kind](own) for kind, own in groups.items()]
 
 
+class InParts(nn.Module):
+    """Lets one device take the paper's whole batch, with the same gradient.
+
+    The loss divides by counts over the batch, so gradients cannot be accumulated part by part.
+    Instead each part's feature maps are dropped, and made again when the backward pass needs them.
+    """
+
+    def __init__(self, network: Network, pixels: int) -> None:
+        super().__init__()
+        self.network, self.pixels = network, pixels
+
+    def forward(self, images: Tensor) -> Prediction:
+        count = max(self.pixels // (images.shape[1] * images.shape[2]), 1)
+        # A BatchNorm that learns has to see the whole batch at once.
+        if count >= len(images) or self.network.backbone.training:
+            return self.network(images)
+        parts = [checkpoint(self.network, p, use_reentrant=False) for p in images.split(count)]
+        outputs = zip(*(part.outputs for part in parts), strict=True)
+        return Prediction(parts[0].locations, *map(torch.cat, outputs))
+
+
 class Learner:
     def __init__(self, network: Network, method: Method, recipe: Recipe, team: Team) -> None:
         self.network, self.method, self.recipe, self.team = network.train(), method, recipe, team
-        self.shared = team.share(network)
+        self.shared = team.share(InParts(network, pixels_at_once(team.device)))
         self.parameters = {name: p for name, p in network.named_parameters() if p.requires_grad}
         self.trained = list(self.parameters.values())
         self.optimizers = _optimizers(self.parameters, recipe)

@@ -18,6 +18,10 @@ TUNING = (
     "The control's threshold was chosen on the same validation split that scores it, "
     "which favours the control."
 )
+CEILING = (
+    "Above 90, DOTA's 11-point AP moves in jumps: one missed object costs its class 9 points. "
+    "Read AP50:95 beside it."
+)
 
 
 @dataclass(frozen=True)
@@ -90,6 +94,7 @@ _STEPS = {
     "splitting": ("Set splitting adds accuracy", "splitting", "hulls"),
     "anti-aliasing": ("Anti-aliasing adds accuracy", "cfa", "splitting"),
     "total": ("CFA beats baseline-R", "cfa", "baseline"),
+    "tuned-hulls": ("Hulls at their best threshold beat boxes", "tuned", "ciou"),
     "splitting-vs-tuned": ("Set splitting beats a tuned threshold", "splitting", "tuned"),
     "adaptation-vs-tuned": ("Feature adaptation beats a tuned threshold", "cfa", "tuned"),
 }
@@ -103,7 +108,16 @@ def claims(study: Study) -> list[Claim]:
 
 def _gain(name: str, item: str, sentence: str, ours: BySeed, control: BySeed) -> Claim:
     gain, strict = (difference(scores(ours, m), scores(control, m)) for m in ("mAP", "AP50_95"))
-    return Claim(name, item, sentence, verdict(gain), "mAP", gain, ours_AP50_95=strict)
+    note = CEILING if gain and at_ceiling(ours) and at_ceiling(control) else ""
+    return Claim(name, item, sentence, verdict(gain), "mAP", gain, ours_AP50_95=strict, note=note)
+
+
+def at_ceiling(runs: BySeed) -> bool:
+    return min(scores(runs).values(), default=0) > 90
+
+
+def _noted(claim: Claim, note: str) -> Claim:
+    return replace(claim, note=f"{note} {claim.note}".strip()) if claim.ours else claim
 
 
 def _steps(study: Study) -> Iterator[Claim]:
@@ -111,7 +125,13 @@ def _steps(study: Study) -> Iterator[Claim]:
         claim = _gain(f"table3-{name}", "table3", sentence, study.row(row), study.row(control))
         if control == "tuned":
             note = f"Against row 3 at threshold {study.best_threshold}. {TUNING}"
-            yield replace(claim, note=note if claim.ours else "")
+            yield _noted(claim, note)
+        elif row == "tuned":
+            note = (
+                "Rows 2 and 3 differ in their thresholds too, which can outweigh the shape. "
+                "Here the hulls' threshold is tuned and the boxes' is not, which favours hulls."
+            )
+            yield _noted(claim, note)
         else:
             yield replace(claim, paper=round(paper.TABLE3[row] - paper.TABLE3[control], 2))
 
@@ -121,9 +141,7 @@ def _optimum(study: Study, sweep: str) -> Claim:
     points, best = study.sweep(sweep), paper.BEST[sweep]
     about = f"fig8-{sweep}", "fig8", f"The best {ablations.SWEEPS[sweep][1]} is {best}"
     contests = [
-        replace(
-            _gain(*about, points.get(best, {}), runs), note=f"Against {value}, its worst contest."
-        )
+        _noted(_gain(*about, points.get(best, {}), runs), f"Against {value}, its worst contest.")
         for value, runs in points.items()
         if value != best
     ]

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from cfa_core.data.classes import DOTA_CLASSES
 from cfa_core.profiles import PRESETS
 from cfa_core.report import ablations, paper
-from cfa_core.report.claims import TUNING, difference, estimate, text
+from cfa_core.report.claims import CEILING, TUNING, at_ceiling, difference, estimate, text
 from cfa_core.report.study import BySeed, Study, data_name, measures, scores
 from cfa_core.report.table import Table
 from cfa_core.viz import style
@@ -129,7 +129,7 @@ def table3(study: Study) -> Draft:
         "Δ is the gain over the paper's previous row (for the tuned control, over row 3) and ΣΔ "
         f"over row 1, both paired by seed. {INTERVALS} {TUNING} "
         "The paper's values are for ResNet-50 on DOTA's validation set."
-    )
+    ) + f" {CEILING}" * at_ceiling(study.row("cfa"))
     return Draft("table3", Table.of(map(line, ablations.ROWS)), caption)
 
 
@@ -229,7 +229,7 @@ def density(study: Study) -> Draft:
     label = "gap between neighbours, pixels" if generated else "neighbours, at least"
     at = {row: [measures(study.row(row), name) for name in names] for row in _ADAPTATION}
     with rc_context(style.settings()):
-        figure = Figure((style.PAGE, 2.5))
+        figure = Figure((style.PAGE, 2.8))
         left, right = figure.subplots(1, 2)
         for n, (row, name) in enumerate(_ADAPTATION.items()):
             look = {"color": style.SERIES[n], "marker": "os^D"[n]}
@@ -246,7 +246,7 @@ def density(study: Study) -> Draft:
             ax.set(title=title, xlabel=label, ylabel=y)
             ax.set_xticks(range(len(names)), [name.split()[1] for name in names])
             ax.grid(True, axis="y")
-            ax.legend(fontsize=7)
+            ax.legend(fontsize=7, loc="upper center", bbox_to_anchor=(0.5, -0.22), ncols=2)
     how = (
         "The same models on new scenes with each gap; none was trained again."
         if generated

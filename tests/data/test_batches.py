@@ -39,6 +39,7 @@ def sample(name, corners, labels=(0,)):
 
 
 def batches(recipe, samples, tmp_path, **share):
+    samples = samples * 6 if len(samples) == 1 else samples
     return Batches(cut(samples, Tiling()), TileImages(tmp_path), recipe, seed=0, **share)
 
 

@@ -18,13 +18,13 @@ from safetensors.torch import load_file
 from cfa_core.config import Scenes
 from cfa_core.data.scenes import draw_scene
 from cfa_core.engine.datasets import hold_out, load_data
-from cfa_core.engine.learner import Learner, learning_rate
+from cfa_core.engine.learner import InParts, Learner, learning_rate
 from cfa_core.engine.processes import Team
 from cfa_core.engine.run import Run
 from cfa_core.engine.train import new_detector, train
 from cfa_core.errors import UserError
 from cfa_core.method import cfa_loss
-from cfa_core.profiles import PRESETS, RECIPES
+from cfa_core.profiles import PRESETS, RECIPES, override
 from cfa_core.records import Targets
 from oracles import random_boxes
 from toys import toy_config, toy_folder
@@ -77,6 +77,22 @@ def test_network_and_loss_never_ask_for_a_tensors_value(preset):
     prediction = network(torch.zeros(2, 64, 64, 3, device="meta"))
     cfa_loss(prediction, targets.to("meta"), PRESETS[preset]).total.backward()
     assert all(p.grad.is_meta for p in network.parameters())
+
+
+def test_a_batch_taken_in_parts_has_the_same_gradient():
+    config = override(toy_config(), "architecture.freeze=early+norms")
+    network = new_detector(config, ("a", "b", "c"), "cpu").network.train()
+    scenes = [draw_scene(Scenes(size=96), "train", n) for n in range(3)]
+    images = torch.tensor(np.stack([scene.image for scene in scenes]))
+    targets = Targets.of([scene.boxes for scene in scenes], [scene.labels for scene in scenes])
+    trained, calls = [p for p in network.parameters() if p.requires_grad], []
+    network.register_forward_pre_hook(lambda _, inputs: calls.append(len(inputs[0])))
+    whole, in_parts = (
+        torch.autograd.grad(cfa_loss(model(images), targets, config.method).total, trained)
+        for model in (network, InParts(network, pixels=2 * 96**2))
+    )
+    assert calls[:3] == [3, 2, 1]
+    torch.testing.assert_close(in_parts, whole)
 
 
 def test_points_stay_in_float32_under_half_precision():

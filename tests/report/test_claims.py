@@ -57,7 +57,7 @@ def test_without_runs_nothing_is_claimed():
 def test_each_step_is_judged_against_its_own_control(tmp_path):
     found = judged(QUICK, store_table3(tmp_path, QUICK))
     steps = {"ciou": 2, "hull-generation": -1, "splitting": 9, "anti-aliasing": 0, "total": 10}
-    steps |= {"splitting-vs-tuned": 1, "adaptation-vs-tuned": 1}
+    steps |= {"splitting-vs-tuned": 1, "adaptation-vs-tuned": 1, "tuned-hulls": 7}
     for name, gain in steps.items():
         claim = found[f"table3-{name}"]
         assert claim.ours.mean == pytest.approx(gain, abs=0.25)
