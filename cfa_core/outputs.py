@@ -49,4 +49,6 @@ def write(out: Path, name: str, content: bytes) -> Path:
 
 
 def _digest(name: str, content: bytes) -> str:
-    return hashlib.sha256(ascii(name).encode() + content).hexdigest()
+    digest = hashlib.sha256(ascii(name).encode())
+    digest.update(content)
+    return digest.hexdigest()

@@ -26,7 +26,7 @@ GEO_EXTRA = "rasterio (pip install rasterio)"
 AS_STORED = Pixels()
 
 _STRIP = 1 << 24  # pixels per step of a pass over a whole scene
-_GDAL_CACHE = 1 << 29  # bytes; GDAL's default grows with the machine's memory
+_GDAL_CACHE = 1 << 28  # bytes; GDAL's default grows with the machine's memory
 _EXIF_ORIENTATION = 274
 
 log = logging.getLogger("cfa")

@@ -24,6 +24,7 @@ from cfa_core.errors import UserError
 
 FORMATS = ("dota", "yolo", "geojson")
 MAX_UNZIPPED = 2_000_000_000  # bytes
+_AT_ONCE = 10_000
 _TASK1 = re.compile(r"Task1_(.+)\.txt", re.IGNORECASE)
 _TILE = re.compile(r"(.+)__(\d{1,5}(?:\.\d+)?)__(\d{1,7})___(\d{1,7})")
 _ROW = np.dtype([("image", object), ("numbers", float, 9)])  # the score and the corners
@@ -193,14 +194,20 @@ def _task1_name(name: str) -> str:
     return f"Task1_{outputs.escape(name)}.txt"
 
 
+def _parts(found: Detections) -> list[slice]:
+    """A scene may have a million detections, which as Python objects would fill gigabytes."""
+    return [slice(start, start + _AT_ONCE) for start in range(0, len(found), _AT_ONCE)]
+
+
 def _task1(detections: Sequence[Detections], classes: int) -> list[bytes]:
     line = "%s %.8g" + " %.2f" * 8 + "\n"
-    files: list[list[str]] = [[] for _ in range(classes)]
+    files = [io.BytesIO() for _ in range(classes)]
     for found in detections:
-        rows = np.c_[found.scores, found.boxes.reshape(-1, 8)].tolist()
-        for label, row in zip(found.labels.tolist(), rows, strict=True):
-            files[label].append(line % (found.name, *row))
-    return ["".join(lines).encode() for lines in files]
+        for part in _parts(found):
+            rows = np.c_[found.scores[part], found.boxes[part].reshape(-1, 8)].tolist()
+            for label, row in zip(found.labels[part].tolist(), rows, strict=True):
+                files[label].write((line % (found.name, *row)).encode())
+    return [file.getvalue() for file in files]
 
 
 def _zip(names: list[str], contents: list[bytes]) -> bytes:
@@ -214,7 +221,7 @@ def _zip(names: list[str], contents: list[bytes]) -> bytes:
 def _yolo(found: Detections) -> bytes:
     line = "%d" + " %.7f" * 8 + "\n"
     rows = np.c_[found.labels, (found.boxes / image_size(found.source)).reshape(-1, 8)]
-    return "".join(line % tuple(row) for row in rows.tolist()).encode()
+    return b"".join((line % tuple(row)).encode() for p in _parts(found) for row in rows[p].tolist())
 
 
 def _yolo_names(classes: Sequence[str]) -> bytes:
@@ -233,20 +240,29 @@ def _map_of(source: Source) -> Raster:
 
 
 def _geojson(found: Detections) -> bytes:
-    raster = _map_of(found.source)
+    raster, content = _map_of(found.source), io.BytesIO()
+    content.write(b'{"type": "FeatureCollection", "features": [')
+    for part in _parts(found):
+        content.write(
+            b", " * bool(part.start) + json.dumps(_features(found, part, raster))[1:-1].encode()
+        )
+    content.write(b"]}")
+    return content.getvalue()
+
+
+def _features(found: Detections, part: slice, raster: Raster) -> list[dict]:
     from rasterio.warp import transform
 
-    corners = found.boxes.reshape(-1, 2)
+    corners = found.boxes[part].reshape(-1, 2)
     x, y, _ = np.reshape(raster.transform, (3, 3)) @ np.c_[corners, np.ones(len(corners))].T
     rings = np.transpose(transform(raster.crs, "EPSG:4326", x, y)).reshape(-1, 4, 2)
-    rings[..., 0] = np.unwrap(
-        rings[..., 0], period=360
-    )  # a box on the date line stays in one piece
+    # A box on the date line stays in one piece.
+    rings[..., 0] = np.unwrap(rings[..., 0], period=360)
     a, b = rings[:, 2] - rings[:, 0], rings[:, 3] - rings[:, 1]
     clockwise = a[:, 0] * b[:, 1] < a[:, 1] * b[:, 0]
     rings[clockwise] = rings[clockwise, ::-1]  # RFC 7946's right-hand rule
-    columns = rings.round(9).tolist(), found.labels.tolist(), found.scores.tolist()
-    features = [
+    columns = rings.round(9).tolist(), found.labels[part].tolist(), found.scores[part].tolist()
+    return [
         {
             "type": "Feature",
             "geometry": {"type": "Polygon", "coordinates": [[*ring, ring[0]]]},
@@ -254,4 +270,3 @@ def _geojson(found: Detections) -> bytes:
         }
         for ring, label, score in zip(*columns, strict=True)
     ]
-    return json.dumps({"type": "FeatureCollection", "features": features}).encode()

@@ -57,9 +57,7 @@ def cut(samples: Sequence[Sample], tiling: Tiling) -> list[Tile]:
             [low, np.c_[high[:, 0], low[:, 1]], high, np.c_[low[:, 0], high[:, 1]]], 1
         )
         boxes = sample.boxes
-        box, tile, share = _shares(
-            boxes, frames, np.zeros(len(boxes), int), np.zeros(len(grid), int)
-        )
+        box, tile, share = _shares(boxes, frames)
         box, tile = box[share >= MIN_SHARE - 1e-9], tile[share >= MIN_SHARE - 1e-9]
         lost += len(boxes) - len(np.unique(box))
         ends = np.bincount(tile, minlength=len(grid)).cumsum()
@@ -84,21 +82,25 @@ def merge(windows: np.ndarray, per_window: Sequence[Found], width: int, height: 
     boxes, scores, labels = (np.concatenate(column) for column in zip(*per_window, strict=True))
     tile = np.repeat(np.arange(len(windows)), [len(found[0]) for found in per_window])
     windows = np.asarray(windows)
-    boxes = boxes.astype(np.float64) + windows[tile, None, :2]
     low, high = _limits(windows, width, height, beyond=np.inf)
-    keep = ~_slivers(boxes, labels, tile, low, high)
-    boxes, scores, labels = boxes[keep], scores[keep], labels[keep]
-    best = geometry.nms(boxes, scores, MERGE_IOU, labels)
-    return boxes[best], scores[best], labels[best]
+
+    def placed(rows: np.ndarray) -> np.ndarray:
+        return np.add(boxes[rows], windows[tile[rows], None, :2], dtype=np.float64)
+
+    kept = np.zeros(len(boxes), bool)
+    for label in np.unique(labels):  # one at a time, as a large scene has millions of boxes
+        rows = np.flatnonzero(labels == label)
+        rows = rows[~_slivers(placed(rows), tile[rows], low, high)]
+        kept[rows[geometry.nms(placed(rows), scores[rows], MERGE_IOU)]] = True
+    best = np.flatnonzero(kept)[np.argsort(-scores[kept], kind="stable")]
+    return placed(best), scores[best], labels[best]
 
 
-def _slivers(
-    boxes: np.ndarray, labels: np.ndarray, tile: np.ndarray, low: np.ndarray, high: np.ndarray
-) -> np.ndarray:
+def _slivers(boxes: np.ndarray, tile: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
     """[N] bool: at its tile's edge, and covered by a larger box from a tile that sees more."""
     start, end = boxes.min(axis=1), boxes.max(axis=1)
     at_edge = np.flatnonzero(((start < low[tile] + EDGE) | (end > high[tile] - EDGE)).any(axis=1))
-    part, cover, share = _shares(boxes[at_edge], boxes, labels[at_edge], labels)
+    part, cover, share = _shares(boxes[at_edge], boxes)
     part, area = at_edge[part], geometry.area(boxes)
     own, other = tile[part], tile[cover]
     seen_from, seen_to = np.maximum(start[part], low[own]), np.minimum(end[part], high[own])
@@ -114,11 +116,9 @@ def _limits(grid: np.ndarray, width: int, height: int, beyond: float) -> tuple[n
     return np.where(low <= 0, -beyond, low), np.where(high >= (width, height), high + beyond, high)
 
 
-def _shares(
-    a: np.ndarray, b: np.ndarray, groups_a: np.ndarray, groups_b: np.ndarray
-) -> tuple[np.ndarray, ...]:
+def _shares(a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, ...]:
     """The overlapping pairs (i, j), and the share of a[i]'s area that lies in b[j]."""
-    i, j, iou = geometry.overlapping_pairs(a, b, groups_a, groups_b, 0.0)
+    i, j, iou = geometry.overlapping_pairs(a, b, np.zeros(len(a), int), np.zeros(len(b), int), 0.0)
     return i, j, iou / (1 + iou) * (1 + geometry.area(b)[j] / geometry.area(a)[i])
 
 

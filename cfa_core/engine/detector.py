@@ -118,7 +118,8 @@ class Detector:
         per_window: list[Found] = []
         for batch in self._batches(tiles()):
             for found in decode(self(batch), self.settings.decoding):
-                per_window.append(tuple(part.cpu().numpy() for part in found))  # type: ignore[arg-type]
+                boxes, scores, labels = (part.cpu().numpy().copy() for part in found)
+                per_window.append((boxes, scores, labels))
                 blank, grid, size = scenes[0]
                 if len(per_window) == len(grid):
                     yield Detections.on(blank, *merge(grid, per_window, *size))

@@ -102,7 +102,7 @@ def _execute(
         folder.list_for(path.stem, [])
         failure = notebooks.execute(path, parameters, folder, environment)
         news = f"{'failed' if failure else 'ran'} in {time.monotonic() - start:.0f} s"
-        print(f"Notebook {path.stem} {news}", file=sys.stderr)
+        sys.stderr.write(f"Notebook {path.stem} {news}\n")  # in one piece: threads share the stream
         return failure
 
     with ThreadPool(at_once) as pool:

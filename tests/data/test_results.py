@@ -6,6 +6,7 @@ import pytest
 import rasterio
 import shapely
 
+from cfa_core.data import results
 from cfa_core.data.results import check_output, read_detections, write_detections
 from cfa_core.data.sample import Detections
 from cfa_core.errors import UserError
@@ -143,3 +144,15 @@ def test_only_untouched_earlier_results_are_replaced_unasked(tmp_path):
     assert (tmp_path / "Task1_ship.txt").read_text() == "mine"
     write_detections([found()], tmp_path, overwrite=True)
     assert (tmp_path / "Task1_ship.txt").read_text().startswith("site.v2__a 0.9 43.84")
+
+
+@pytest.mark.parametrize("format", results.FORMATS)
+def test_a_file_written_in_parts_is_the_same(tmp_path, monkeypatch, format):
+    transform = rasterio.Affine(0.01, 0, 8, 0, -0.01, 50)
+    rasterio.open(
+        tmp_path / "a.tif", "w", "GTiff", 99, 99, 1, "EPSG:4326", transform, "uint8"
+    ).close()
+    five = [found(labels=(0, 1, 0, 0, 1), source=tmp_path / "a.tif")]
+    whole = write_detections(five, tmp_path / "whole", format)[0].read_bytes()
+    monkeypatch.setattr(results, "_AT_ONCE", 2)
+    assert write_detections(five, tmp_path / "parts", format)[0].read_bytes() == whole
