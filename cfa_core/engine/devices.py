@@ -15,10 +15,10 @@ def choose_device(device: torch.device | str | None = None) -> torch.device:
     """The device named, or else a CUDA GPU if there is one."""
     if device is None:
         device = "cuda" if torch.cuda.is_available() else "cpu"
-    kind = str(device).partition(":")[0]
-    if kind not in ("cpu", "cuda") or (kind == "cuda" and not torch.cuda.is_available()):
+    gpus = [f"cuda:{n}" for n in range(torch.cuda.device_count())]
+    if str(device) not in ["cpu", *gpus, *["cuda"] * bool(gpus)]:
         raise UserError(f"device {device} is not available; `cfa doctor` shows what is")
-    if kind == "cpu":
+    if str(device) == "cpu":
         _keep_freed_memory()
     return torch.device(device)
 
