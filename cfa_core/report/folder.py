@@ -3,12 +3,15 @@
 import io
 import json
 import re
+import sys
 from dataclasses import asdict, dataclass
+from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from PIL import Image
 
+from cfa_core import outputs
 from cfa_core.errors import UserError
 from cfa_core.files import bundled, replacing
 from cfa_core.profiles import named
@@ -85,9 +88,17 @@ class ReportFolder:
     def write(self, name: str, content: str | bytes) -> str:
         if Path(name).is_absolute() or ".." in Path(name).parts:
             raise UserError(f"{name} lies outside the report's folder")
-        (self.path / name).parent.mkdir(parents=True, exist_ok=True)
-        with replacing(self.path / name) as scratch:
-            scratch.write_bytes(content.encode() if isinstance(content, str) else content)
+        file, content = self.path / name, content.encode() if isinstance(content, str) else content
+        if file.suffix == ".ipynb":  # the one kind of output that people go on working in
+            if file.exists() and not outputs.ours(self.path, [name]):
+                copies = (file.with_suffix(f".edited-{n}.ipynb") for n in count(1))
+                kept = file.rename(next(copy for copy in copies if not copy.exists()))
+                print(f"{name} had been edited, and is kept as {kept.name}", file=sys.stderr)
+            outputs.write(self.path, name, content)
+            return name
+        file.parent.mkdir(parents=True, exist_ok=True)
+        with replacing(file) as scratch:
+            scratch.write_bytes(content)
         return name
 
     def exhibit(
