@@ -16,7 +16,7 @@ from tqdm.auto import tqdm
 
 from cfa_core.config import Config
 from cfa_core.data.batches import Batches
-from cfa_core.data.sample import Dataset, Sample
+from cfa_core.data.sample import Dataset, Detections, Sample
 from cfa_core.data.tiling import TileImages, cut
 from cfa_core.engine import run as runs
 from cfa_core.engine.datasets import data_fingerprint, load_data
@@ -24,7 +24,7 @@ from cfa_core.engine.detector import Detector, Settings
 from cfa_core.engine.devices import choose_device, describe
 from cfa_core.engine.evaluate import evaluate
 from cfa_core.engine.learner import Learner, learning_rate
-from cfa_core.engine.processes import Team, join_team
+from cfa_core.engine.processes import join_team
 from cfa_core.engine.run import Run
 from cfa_core.engine.snapshots import Watcher
 from cfa_core.errors import UserError
@@ -166,7 +166,7 @@ class _Trainer:
         if self.team.leads:
             self.detector.save(self.folder / runs.MODEL)
             runs.save_arrays(self.folder / runs.SNAPSHOTS, vars(self.watcher.snapshots()))
-        found = self._predict(dataset.val, self.team)
+        found = self._predict(dataset.val)
         if not self.team.leads:
             return
         if found:
@@ -176,8 +176,9 @@ class _Trainer:
         (self.folder / runs.CHECKPOINT).unlink()
         shutil.rmtree(self.folder / SCRATCH, ignore_errors=True)
 
-    def _predict(self, samples: list[Sample], team: Team) -> list:
+    def _predict(self, samples: list[Sample]) -> list[Detections]:
         """Each image is one process's, and the results come back in the samples' order."""
+        team = self.team
         own = samples[team.rank :: team.size]
         bar = tqdm(self.detector.predict_all(own), "scoring", len(own), disable=self.hide_bars)
         parts = team.gather(list(bar))

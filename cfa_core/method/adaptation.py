@@ -1,6 +1,7 @@
 """Convex-hull adaptation (section 3.4): match, build sets, split them, weight the positives."""
 
 from dataclasses import dataclass, replace
+from functools import cache
 
 import torch
 from torch import Tensor
@@ -41,6 +42,7 @@ def adapt(prediction: Prediction, targets: Targets, method: Method) -> Adaptatio
     hulls, objects = prediction.shapes(1), targets.labels.shape[1]
     boxes = pick(stage_boxes(targets, method, 1), candidate)
 
+    @cache
     def with_own_object(metric: str) -> Tensor:
         op = ops.ciou if metric == "ciou" else ops.iou
         rows = (hulls.flatten(0, 1), boxes.flatten(0, 1), candidate.flatten() >= 0)
