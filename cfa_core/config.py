@@ -46,6 +46,9 @@ class Method(Checked):
     init_weight: float = 0.375
     grad_filter: bool = True
     learn_from_empty: bool = True
+    # The last two are this project's, not the paper's or its code's.
+    generate_at: Literal["centres", "positives"] = "centres"  # "positives" adds to the centres
+    score: Literal["class", "iou"] = "class"  # what a positive's score learns: 1, or its IoU
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -163,6 +166,7 @@ class Decoding:
     iou: float = 0.4  # of NMS
     per_level: int | None = None  # the most locations taken from a level
     per_image: int | None = None  # the most detections in a tile
+    vote: bool = False  # a box that NMS keeps becomes the mean of the hulls that agree with it
 
     def __post_init__(self) -> None:
         if not (0 <= self.score <= 1 and 0 <= self.iou <= 1):

@@ -32,6 +32,18 @@ def class_loss(prediction: Prediction, targets: Targets, owner: Tensor) -> Tenso
     return focal_loss(prediction.logits, torch.where(owner >= 0, pick(targets.labels, owner), -1))
 
 
+def iou_score_loss(prediction: Prediction, targets: Targets, owner: Tensor) -> Tensor:
+    """`class_loss`, but a positive's score learns its refined hull's IoU, so that NMS keeps the
+    best fit. This is the varifocal loss (Zhang et al., 2021)."""
+    logits, owned = prediction.logits, owner >= 0
+    rows = (prediction.shapes(2).detach().flatten(0, 1), pick(targets.boxes, owner).flatten(0, 1))
+    iou = ops.iou(*rows, owned.flatten()).view_as(owner)
+    own = logits.gather(-1, pick(targets.labels, owner).clamp(min=0)[..., None])
+    none = torch.full_like(owner, -1)
+    as_positive = iou * F.binary_cross_entropy_with_logits(own[..., 0], iou, reduction="none")
+    return focal_loss(logits, none) + (as_positive - focal_loss(own, none)) * owned
+
+
 def hull_loss(
     prediction: Prediction, targets: Targets, owner: Tensor, method: Method, stage: int = 2
 ) -> Tensor:

@@ -9,7 +9,7 @@ from torch import Tensor
 from cfa_core.config import Method
 from cfa_core.method.adaptation import Adaptation, adapt
 from cfa_core.method.generation import assign_centres
-from cfa_core.method.hull_losses import class_loss, localization_loss
+from cfa_core.method.hull_losses import class_loss, iou_score_loss, localization_loss
 from cfa_core.method.sets import NEGATIVE
 from cfa_core.method.splitting import erfc_confidence
 from cfa_core.records import Locations, Prediction, Targets, pick
@@ -35,15 +35,19 @@ def cfa_loss(
     prediction: Prediction, targets: Targets, method: Method, pool: Pool = lambda count: count
 ) -> Loss:
     centres = assign_centres(prediction.locations, targets)
-    generated = localization_loss(prediction, targets, centres, method, stage=1)
-
     adaptation = adapt(prediction, targets, method)
     owner, weight = adaptation.owner, adaptation.weight
+    if method.generate_at == "positives":
+        centres = centres.where(centres >= 0, owner)
+
+    generated = localization_loss(prediction, targets, centres, method, stage=1)
     refined = localization_loss(prediction, targets, owner, method, stage=2, weight=weight)
     classified = class_loss(prediction, targets, owner)
     if method.split == "erfc":  # Eq. 12 differentiates f too
         confidence = erfc_confidence(classified + refined)
         weight = weight * confidence / confidence.detach()
+    if method.score == "iou":
+        classified = iou_score_loss(prediction, targets, owner)
 
     shares = _paper_shares if method.reduction == "objects" else _released_shares
     of_generated, of_refined, of_classified = shares(centres, adaptation, method, pool)
