@@ -7,6 +7,8 @@ from typing import Any, Literal, get_args, get_origin
 from cfa_core.errors import UserError
 from cfa_core.user_function import UserFunction
 
+LARGEST_TILE = 4096
+
 
 class Checked:
     """Refuses a misspelt choice, which would otherwise fall into some `else` branch unseen."""
@@ -46,7 +48,8 @@ class Method(Checked):
     init_weight: float = 0.375
     grad_filter: bool = True
     learn_from_empty: bool = True
-    # The last two are this project's, not the paper's or its code's.
+    # The rest are this project's, not the paper's or its code's.
+    refine_weight: float = 1.0
     generate_at: Literal["centres", "positives"] = "centres"  # "positives" adds to the centres
     score: Literal["class", "iou"] = "class"  # what a positive's score learns: 1, or its IoU
 
@@ -80,6 +83,7 @@ class Architecture(Checked):
     channels: int = 256
     tower_depth: int = 3
     norm_groups: int = 32  # 0 for no GroupNorm
+    shrink: Literal[1, 2, 4, 8] = 1  # the network sees images this many times smaller
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -111,6 +115,7 @@ class Recipe(Checked):
     scales: tuple[float, float] = (0.75, 1.25)
     turns: Literal["mirror", "quarter", "any"] = "mirror"  # each includes the one before
     skip_empty: bool = True
+    fit_size: bool = False  # for large objects, raise `shrink` and with it the crop and the tiles
     point_init: Literal["zero", "grid"] | None = None  # overrides every preset alike
 
     def __post_init__(self) -> None:
@@ -151,24 +156,25 @@ class Tiling:
     overlap: int = 200
 
     def __post_init__(self) -> None:
-        if not 0 <= self.overlap < self.size or not 32 <= self.size <= 4096:
+        if not 0 <= self.overlap < self.size or not 32 <= self.size <= LARGEST_TILE:
             raise UserError(
-                f"a tile is 32 to 4096 pixels and larger than its overlap, got {self.size} "
-                f"and {self.overlap}"
+                f"a tile is 32 to {LARGEST_TILE} pixels and larger than its overlap, "
+                f"got {self.size} and {self.overlap}"
             )
 
 
 @dataclass(frozen=True)
-class Decoding:
+class Decoding(Checked):
     """How hulls become detections. The released code also sets both caps to 2,000."""
 
     score: float = 0.05
     iou: float = 0.4  # of NMS
     per_level: int | None = None  # the most locations taken from a level
     per_image: int | None = None  # the most detections in a tile
-    vote: bool = False  # a box that NMS keeps becomes the mean of the hulls that agree with it
+    rectangle: Literal["smallest", "moments"] = "smallest"  # `ops.min_area_rect` or `moment_rect`
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         if not (0 <= self.score <= 1 and 0 <= self.iou <= 1):
             raise UserError(f"score and iou lie from 0 to 1, got {self.score} and {self.iou}")
 

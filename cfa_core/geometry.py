@@ -64,7 +64,7 @@ def convex_hull(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def min_area_rect(points: np.ndarray) -> np.ndarray:
     """[N, K, 2] -> [N, 4, 2], clockwise on screen."""
     corners = np.empty((len(points), 4, 2))
-    _launch("rectangle", _shapes(points), corners)
+    _launch("rectangle", _shapes(points), 0, corners)
     return corners
 
 

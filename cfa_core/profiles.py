@@ -64,6 +64,11 @@ RECIPES = {
     ),
     "mini": replace(_SHORT, optimizer="adamw", rate=2e-4, crop=512, epochs=12),
 }
+# The recipe `own`: a profile's plain one with these changes. The notebook `recipe` tests each.
+OWN = "own"
+CHANGES = {
+    "boxes by moments": ("decoding.rectangle=moments",),
+}
 
 TINY = Architecture(
     "tiny", None, "nothing", deepest=16, strides=(8, 16), channels=32, tower_depth=1, norm_groups=0

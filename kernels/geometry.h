@@ -5,7 +5,7 @@
 //     v y                3 ------- 2    and its shoelace area is positive.
 //
 // Tensors may be float32, but arithmetic is in double and on differences of points, so thin shapes
-// and large coordinates keep their digits. There is no tolerance anywhere, hence no natural scale.
+// and large coordinates keep their digits. No tolerance is absolute, so there is no natural scale.
 #pragma once
 #include "portable.h"
 
@@ -224,6 +224,45 @@ FUNCTION void min_area_rect(const Polygon& hull, Point* rectangle) {
       rectangle[2] = rectangle[1] + across, rectangle[3] = rectangle[0] + across;
     }
   }
+}
+
+// The mean over a hull's area of dot(p - origin, u) * dot(p - origin, v), triangle by triangle.
+FUNCTION double second_moment(const Polygon& hull, Point origin, Point u, Point v) {
+  double sum = 0;
+  for (int k = 0, j = hull.count - 1; k < hull.count; j = k++) {
+    const Point a = hull.corner[j] - origin, b = hull.corner[k] - origin, both = a + b;
+    sum += cross(a, b) *
+           (dot(a, u) * dot(a, v) + dot(b, u) * dot(b, v) + dot(both, u) * dot(both, v));
+  }
+  return sum / (24 * hull.area);
+}
+
+// The rectangle whose area has the hull's centre and spread. A hull that is unsure of an object's
+// corners rounds them off, and the rectangle *around* it is then too large and easily turned.
+FUNCTION void moment_rect(const Polygon& hull, Point* rectangle) {
+  Point sum = {0, 0};
+  double reach = 0;
+  for (int k = 2; k < hull.count; ++k) {
+    const Point a = hull.corner[k - 1] - hull.corner[0], b = hull.corner[k] - hull.corner[0];
+    sum = sum + cross(a, b) * (a + b), reach = larger(reach, larger(dot(a, a), dot(b, b)));
+  }
+  if (!(hull.area > 1e-9 * reach)) return min_area_rect(hull, rectangle);  // a line, but for rounding
+  const Point centre = hull.corner[0] + 1 / (6 * hull.area) * sum, x = {1, 0}, y = {0, 1};
+  const double xx = second_moment(hull, centre, x, x), yy = second_moment(hull, centre, y, y);
+  const Point doubled = {xx - yy, 2 * second_moment(hull, centre, x, y)};  // the axis's angle, twice
+  const double length = sqrt(dot(doubled, doubled));
+  Point axis = xx > yy ? Point{length + doubled.x, doubled.y} : Point{doubled.y, length - doubled.x};
+  if (!(length > 0.2 * (xx + yy))) {  // sides within 1.22 : 1. A square spreads alike every way.
+    min_area_rect(hull, rectangle);
+    axis = rectangle[1] - rectangle[0];
+  }
+  Point half[2] = {axis, -1 * outward(axis)};
+  for (Point& side : half) {
+    side = 1 / sqrt(dot(side, side)) * side;
+    side = sqrt(larger(3 * second_moment(hull, centre, side, side), 0.0)) * side;
+  }
+  rectangle[0] = centre - half[0] - half[1], rectangle[1] = centre + half[0] - half[1];
+  rectangle[2] = centre + half[0] + half[1], rectangle[3] = centre - half[0] + half[1];
 }
 
 // Upright bounds, which dismiss most pairs before any clipping. Those of a NaN dismiss nothing.

@@ -18,9 +18,9 @@ KERNEL hull(Index rows, const T* points, Index K, Index* indices, Index* counts)
   if (t.row < rows) hull_task(t, points, K, indices, counts);
 }
 
-KERNEL rectangle(Index rows, const T* points, Index K, T* corners) {
+KERNEL rectangle(Index rows, const T* points, Index K, Index by_moments, T* corners) {
   const Task t = own_task(1);
-  if (t.row < rows) rectangle_task(t, points, K, corners);
+  if (t.row < rows) rectangle_task(t, points, K, by_moments, corners);
 }
 
 KERNEL overlaps(Index rows, const T* points, Index K, const T* boxes, Index L, const bool* wanted,

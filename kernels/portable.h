@@ -30,6 +30,8 @@ FUNCTION void raise_to(double* best, double value) {
 
 #else
 
+using std::sqrt;
+
 inline double infinity() { return INFINITY; }
 inline double not_a_number() { return NAN; }
 

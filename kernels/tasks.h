@@ -20,9 +20,11 @@ FUNCTION void hull_task(Task t, const T* points, Index K, Index* indices, Index*
 }
 
 // points [N, K, 2] -> corners [N, 4, 2]
-template <class T> FUNCTION void rectangle_task(Task t, const T* points, Index K, T* corners) {
+template <class T>
+FUNCTION void rectangle_task(Task t, const T* points, Index K, Index by_moments, T* corners) {
+  const Hull hull(points + t.row * K * 2, K);
   Point rectangle[4];
-  min_area_rect(Hull(points + t.row * K * 2, K), rectangle);
+  by_moments ? moment_rect(hull, rectangle) : min_area_rect(hull, rectangle);
   T* out = corners + t.row * 8;
   for (int k = 0; k < 4; ++k) out[2 * k] = T(rectangle[k].x), out[2 * k + 1] = T(rectangle[k].y);
 }

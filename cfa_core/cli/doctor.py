@@ -59,6 +59,7 @@ def answers(device: str) -> dict[str, Tensor]:
         "its gradient": torch.autograd.grad(ciou.sum(), points)[0],
         "pairwise IoU": ops.pairwise_iou(points, others),
         "rectangles": ops.min_area_rect(points),
+        "moment rectangles": ops.moment_rect(points),
         "matching": torch.stack([match.best_object, match.chosen_by]),
         "NMS": ops.nms(others, noise[:, 0, 0], 0.3),
         "sampling": sampled,

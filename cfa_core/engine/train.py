@@ -19,7 +19,7 @@ from cfa_core.data.batches import Batches
 from cfa_core.data.sample import Dataset, Detections, Sample
 from cfa_core.data.tiling import TileImages, cut
 from cfa_core.engine import run as runs
-from cfa_core.engine.datasets import data_fingerprint, load_data
+from cfa_core.engine.datasets import data_fingerprint, fit_size, load_data
 from cfa_core.engine.detector import Detector, Settings
 from cfa_core.engine.devices import choose_device, describe
 from cfa_core.engine.evaluate import evaluate
@@ -59,9 +59,12 @@ def train(
         team.gather(None)  # all have looked at the folder before one writes to it
 
         images = TileImages(folder / SCRATCH)
-        tiles = cut(dataset.train, config.tiling)
-        batches = Batches(tiles, images, config.recipe, config.seed, team.rank, team.size)
-        detector = new_detector(config, dataset.classes, team.device)
+        fitted = fit_size(config, dataset)
+        if (shrink := fitted.architecture.shrink) > 1:
+            log.info("the network sees the images %d times smaller", shrink)
+        tiles = cut(dataset.train, fitted.tiling)
+        batches = Batches(tiles, images, fitted.recipe, config.seed, team.rank, team.size)
+        detector = new_detector(fitted, dataset.classes, team.device)
         if not (folder / runs.CHECKPOINT).exists():
             detector.network.backbone.load_pretrained()
         record = runs.new_record(config, dataset, fingerprint, batches.steps)

@@ -53,7 +53,7 @@ def cfa_loss(
     of_generated, of_refined, of_classified = shares(centres, adaptation, method, pool)
     return Loss(
         init=method.init_weight * (of_generated * generated).sum(),
-        refine=(of_refined * weight * refined).sum(),
+        refine=method.refine_weight * (of_refined * weight * refined).sum(),
         cls=(of_classified * (weight + (owner == NEGATIVE)) * classified).sum(),
         centres=centres,
         adaptation=adaptation,

@@ -59,7 +59,8 @@ class Head(nn.Module):
 
     def __init__(self, classes: int, architecture: Architecture, method: Method) -> None:
         super().__init__()
-        channels, self.strides = architecture.channels, architecture.strides
+        channels = architecture.channels
+        self.strides = tuple(stride * architecture.shrink for stride in architecture.strides)
 
         def tower() -> nn.Module:
             blocks = (_conv(channels, architecture, 3) for _ in range(architecture.tower_depth))
@@ -131,6 +132,7 @@ class Network(nn.Module):
 
     def __init__(self, classes: int, architecture: Architecture, method: Method) -> None:
         super().__init__()
+        self.shrink = architecture.shrink
         self.backbone = Backbone(architecture)
         self.pyramid = Pyramid(self.backbone.widths, architecture)
         self.head = Head(classes, architecture, method)
@@ -140,6 +142,9 @@ class Network(nn.Module):
 
     def normalize(self, images: Tensor) -> Tensor:
         """-> [B, 3, H, W] as the backbone takes it, with zeros added right and below."""
+        if self.shrink > 1:
+            planes = images.permute(0, 3, 1, 2).float()
+            images = F.avg_pool2d(planes, self.shrink, ceil_mode=True).permute(0, 2, 3, 1)
         _, height, width, _ = images.shape
         pixels = (images - self.mean) / self.std
         if width % SIZE_STEP or height % SIZE_STEP:

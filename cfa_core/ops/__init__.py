@@ -4,7 +4,7 @@ Coordinates are pixels, (x, y). A shape is `[K, 2]` points in any order, and sta
 hull. A shape with a NaN or an infinity in it gives NaN for its own row and touches no other.
 """
 
-from cfa_core.ops.hulls import ciou, convex_hull, iou, min_area_rect
+from cfa_core.ops.hulls import ciou, convex_hull, iou, min_area_rect, moment_rect
 from cfa_core.ops.pairs import Match, match, nms, pairwise_iou
 from cfa_core.ops.sampling import sample_points
 
@@ -15,6 +15,7 @@ __all__ = [
     "iou",
     "match",
     "min_area_rect",
+    "moment_rect",
     "nms",
     "pairwise_iou",
     "sample_points",

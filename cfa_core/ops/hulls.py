@@ -25,10 +25,22 @@ def convex_hull(points: Tensor) -> tuple[Tensor, Tensor]:
 
 def min_area_rect(points: Tensor) -> Tensor:
     """The smallest rectangle around each shape: [N, K, 2] -> [N, 4, 2], clockwise on screen."""
+    return _rectangle(points, by_moments=False)
+
+
+def moment_rect(points: Tensor) -> Tensor:
+    """As `min_area_rect`, but the rectangle with each hull's centre of area and second moments.
+
+    It lies along the hull's principal axis, or like `min_area_rect` if the hull is nearly square.
+    """
+    return _rectangle(points, by_moments=True)
+
+
+def _rectangle(points: Tensor, by_moments: bool) -> Tensor:
     (points,) = shapes(points=points)
     n, k, _ = points.shape
     corners = points.new_empty((n, 4, 2))
-    launch("rectangle", n, points, k, corners, points=k)
+    launch("rectangle", n, points, k, int(by_moments), corners, points=k)
     return corners
 
 

@@ -152,8 +152,36 @@ def test_rectangle_is_the_smallest_that_holds_the_points(name, tensor, dtype):
     assert (outside <= rounding[:, None]).all()
 
 
-def test_rectangles_of_a_line_and_of_a_point(tensor):
-    line, point = ops.min_area_rect(tensor(np.stack([KNOWN["diagonal"][0], np.full((9, 2), 2)])))
+def test_a_rectangle_is_its_own_moment_rectangle(tensor):
+    boxes = np.concatenate([random_boxes(np.random.default_rng(3), 200, 40), [box(5, 5, 8, 8, 30)]])
+    found = ops.moment_rect(tensor(boxes)).double().cpu().numpy()
+    assert_allclose(overlaps(found, boxes)[0], 1, atol=1e-3)
+
+
+def test_moment_rectangle_has_the_centre_and_spread_of_the_pixels_in_the_hull(tensor):
+    points = random_points(np.random.default_rng(4), 20, 40)
+    for shape, corners in zip(points, ops.moment_rect(tensor(points)).cpu().numpy(), strict=True):
+        x, y = np.meshgrid(*np.linspace(shape.min(0), shape.max(0), 300).T)
+        inside = shapely.contains_xy(hulls(shape[None])[0], x, y)
+        pixels, sides = np.stack([x[inside], y[inside]]), corners[1:3] - corners[:2]
+        size, spread = np.abs(sides).max(), np.cov(pixels)
+        assert_allclose(corners.mean(0), pixels.mean(1), atol=0.005 * size)
+        lengths = np.linalg.norm(sides, axis=1)
+        assert_allclose(np.diag(sides @ spread @ sides.T) * 12, lengths**4, rtol=0.02)
+        if lengths.max() > 1.3 * lengths.min():
+            assert_allclose(sides.T @ sides / 12, spread, atol=0.002 * size**2)
+
+
+@pytest.mark.parametrize("name", FAMILIES)
+def test_moment_rectangle_of_any_shape_is_finite_and_near_it(name, tensor):
+    points = tensor(FAMILIES[name][0])
+    reach = (points.amax(1) - points.amin(1)).norm(dim=1) + 1e-6 * points.abs().amax((1, 2))
+    assert ((ops.moment_rect(points) - points[:, :1]).norm(dim=2) <= 2 * reach[:, None]).all()
+
+
+@pytest.mark.parametrize("rectangle", [ops.min_area_rect, ops.moment_rect])
+def test_rectangles_of_a_line_and_of_a_point(rectangle, tensor):
+    line, point = rectangle(tensor(np.stack([KNOWN["diagonal"][0], np.full((9, 2), 2)])))
     assert sorted((line[1:3] - line[:2]).norm(dim=1).tolist()) == pytest.approx([0, 32**0.5])
     assert (point == 2).all()
 
@@ -188,7 +216,8 @@ def test_a_bad_point_spoils_only_its_own_row(poison, tensor):
     points, boxes = (tensor(shapes[:3]) for shapes in FAMILIES["random"])
     bad = points.clone()
     bad[1, 4, 0] = poison
-    for op in (ops.ciou, ops.pairwise_iou, lambda shapes, _: ops.min_area_rect(shapes)):
+    rectangles = (lambda a, _: ops.min_area_rect(a), lambda a, _: ops.moment_rect(a))
+    for op in (ops.ciou, ops.pairwise_iou, *rectangles):
         assert op(bad, boxes)[1].isnan().all()
         assert torch.equal(op(bad, boxes)[::2], op(points, boxes)[::2])
     assert ops.pairwise_iou(boxes, bad)[:, 1].isnan().all()
