@@ -34,6 +34,8 @@ endif()
 install(TARGETS _cpu LIBRARY DESTINATION cfa_core)
 # An editable install reads these from the checkout; see cfa_core.files.bundled.
 if(NOT SKBUILD_STATE STREQUAL "editable")
-  install(DIRECTORY kernels notebooks reports DESTINATION cfa_core/bundled
-          PATTERN "local" EXCLUDE PATTERN ".ipynb_checkpoints" EXCLUDE PATTERN "__pycache__" EXCLUDE)
+  install(DIRECTORY kernels notebooks DESTINATION cfa_core/bundled
+          PATTERN ".ipynb_checkpoints" EXCLUDE PATTERN "__pycache__" EXCLUDE)
+  install(DIRECTORY reports DESTINATION cfa_core/bundled
+          FILES_MATCHING PATTERN "run.json" PATTERN "local" EXCLUDE)
 endif()

@@ -117,6 +117,7 @@ class Recipe(Checked):
     skip_empty: bool = True
     fit_size: bool = False  # for large objects, raise `shrink` and with it the crop and the tiles
     point_init: Literal["zero", "grid"] | None = None  # overrides every preset alike
+    switches: tuple[str, ...] = ()  # so do these, each written as in "method.score=iou"
 
     def __post_init__(self) -> None:
         super().__post_init__()

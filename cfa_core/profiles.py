@@ -64,11 +64,18 @@ RECIPES = {
     ),
     "mini": replace(_SHORT, optimizer="adamw", rate=2e-4, crop=512, epochs=12),
 }
-# The recipe `own`: a profile's plain one with these changes. The notebook `recipe` tests each.
+# The recipe `own` is a profile's plain one with these changes. The notebook `recipe` tries each.
 OWN = "own"
-CHANGES = {
+_CHANGES: dict[str, tuple[str, ...]] = {
     "boxes by moments": ("decoding.rectangle=moments",),
+    "a score that learns the IoU": ("method.score=iou",),
+    "stage 1 at every positive": ("method.generate_at=positives",),
+    "no gradient filter": ("method.grad_filter=False",),
 }
+_FINE_LEVEL = {
+    "a stride-4 level": ("architecture.strides=(4,8,16)", "architecture.tower_depth=1"),
+}
+_FINE_STEPS = 1500  # take as long as the plain recipe's 2,200
 
 TINY = Architecture(
     "tiny", None, "nothing", deepest=16, strides=(8, 16), channels=32, tower_depth=1, norm_groups=0
@@ -129,12 +136,39 @@ def configure(
         raise UserError(f"profile {profile} needs a data folder; see docs/reproducing.md")
     if recipe == "paper" and profile == "paper-sku110k":
         recipe = profile
-    schedule = named("recipe", RECIPES, recipe) if recipe else scale.recipe
+    schedule = named("recipe", RECIPES | {OWN: scale.recipe}, recipe) if recipe else scale.recipe
+    config = Config(profile, preset, source, scale.architecture, Method(), schedule, seed)
+    if recipe == OWN:
+        config = _with_own_recipe(config)
     if steps is not None:
-        schedule = replace(schedule, steps=steps, warmup=min(schedule.warmup, steps // 4))
+        warmup = min(schedule.warmup, steps // 4)
+        config = replace(config, recipe=replace(config.recipe, steps=steps, warmup=warmup))
+    return with_preset(config, preset)
+
+
+def with_preset(base: Config, preset: str) -> Config:
+    """The run under a preset, but for the switches that its recipe sets."""
     method = named("preset", PRESETS, preset)
-    method = replace(method, point_init=schedule.point_init or method.point_init)
-    return Config(profile, preset, source, scale.architecture, method, schedule, seed)
+    method = replace(method, point_init=base.recipe.point_init or method.point_init)
+    return override(replace(base, preset=preset, method=method), *base.recipe.switches)
+
+
+def recipe_for_use(profile: str, preset: str) -> str | None:
+    """The default where the model is what counts, and not a comparison of methods."""
+    return OWN if profile in ("laptop", "mini") and preset == "corrected" else None
+
+
+def own_changes(profile: str) -> dict[str, tuple[str, ...]]:
+    """On the paper's wide head, a stride-4 level would double the cost of a step."""
+    return _CHANGES | (_FINE_LEVEL if profile == "laptop" else {})
+
+
+def _with_own_recipe(plain: Config) -> Config:
+    settings = [setting for change in own_changes(plain.profile).values() for setting in change]
+    recipe = replace(plain.recipe, switches=tuple(s for s in settings if s.startswith("method.")))
+    if plain.profile == "laptop":
+        recipe = replace(recipe, steps=_FINE_STEPS, fit_size=True)
+    return override(replace(plain, recipe=recipe), *settings)
 
 
 def override(config: Config, *assignments: str) -> Config:

@@ -16,6 +16,7 @@ def store_run(folder, config, mAP, classes=("car", "ship"), **fields):
     """The record of a finished run that scored `mAP` percent."""
     home, share = folder / run_key(config, "data"), mAP / 100
     scores = {"mAP": share, "AP": dict.fromkeys(classes, share), "AP50_95": share / 2}
+    scores |= {"AP75": share / 4}
     scores |= {"coco": dict.fromkeys(("AP", "AP75", "AR300"), share), "protocol": "A rule."}
     record = {"format_version": 1, "config": to_json(config), "fingerprint": "data"}
     record |= {"classes": classes, "images": {"train": 9, "val": 3}, "commit": None, "seconds": 1}

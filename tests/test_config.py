@@ -8,7 +8,7 @@ import pytest
 from cfa_core.config import Config, Method, from_json, to_json
 from cfa_core.engine.run import run_key
 from cfa_core.errors import UserError
-from cfa_core.profiles import PRESETS, PROFILES, configure, override
+from cfa_core.profiles import PRESETS, PROFILES, configure, override, recipe_for_use, with_preset
 
 TEMPERATURE = 1.0
 
@@ -76,3 +76,19 @@ def test_a_function_keeps_its_key_in_another_process():
     config = configure().switch(split=lambda losses: 1 / losses)
     copy = pickle.loads(cloudpickle.dumps(config))
     assert copy == config and copy.method.split(4) == 0.25
+
+
+def test_the_own_recipe_is_the_default_only_where_no_other_method_was_asked_for():
+    defaults = {(p, m): recipe_for_use(p, m) for p in PROFILES for m in PRESETS}
+    assert [pair for pair, own in defaults.items() if own] == [
+        ("laptop", "corrected"),
+        ("mini", "corrected"),
+    ]
+
+
+@pytest.mark.parametrize("preset", PRESETS)
+def test_the_own_recipe_holds_under_every_preset_and_survives_json(preset):
+    own = configure("laptop", preset=preset, recipe="own")
+    assert own == with_preset(configure("laptop", recipe="own"), preset)
+    assert own.method != configure("laptop", preset=preset).method
+    assert from_json(Config, json.loads(json.dumps(to_json(own)))) == own

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from cfa_core.cli import commands
-from cfa_core.profiles import PRESETS, PROFILES, RECIPES
+from cfa_core.profiles import OWN, PRESETS, PROFILES, RECIPES
 
 
 def parser() -> ArgumentParser:
@@ -102,7 +102,7 @@ def _command(group: Any, name: str, run: Callable[[Namespace], None]) -> Argumen
 def _run_options(it: ArgumentParser) -> None:
     it.add_argument("--data", type=Path, help="a folder with train/ and val/, or one split")
     it.add_argument("--preset", choices=PRESETS, default="corrected", help="default: corrected")
-    it.add_argument("--recipe", choices=RECIPES, help="default: the profile's")
+    it.add_argument("--recipe", choices=[OWN, *RECIPES], help="default: see docs/training.md")
     it.add_argument("--steps", type=count, help="shorten or lengthen the recipe")
 
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from cfa_core.config import Pixels, Tiling
 from cfa_core.errors import UserError
-from cfa_core.profiles import configure, override
+from cfa_core.profiles import configure, override, recipe_for_use
 
 if TYPE_CHECKING:
     from cfa_core.data.sample import Boxes
@@ -39,7 +39,8 @@ def train(given: Namespace) -> None:
     device = choose_device(given.device)
     for_real_images = "mini" if device.type == "cuda" else "laptop"
     profile = given.profile or (for_real_images if given.data else "quick")
-    config = configure(profile, given.data, given.preset, given.recipe, given.steps, given.seed)
+    recipe = given.recipe or recipe_for_use(profile, given.preset)
+    config = configure(profile, given.data, given.preset, recipe, given.steps, given.seed)
     config = replace(
         config,
         holdout=given.holdout,

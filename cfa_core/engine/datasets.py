@@ -56,9 +56,11 @@ def fit_size(config: Config, dataset: Dataset) -> Config:
     labels = np.concatenate([sample.labels for sample in dataset.train])
     lengths = np.linalg.norm(np.diff(boxes, axis=1), axis=2).max(1).clip(min=1)
     typical = geometric_mean(np.median(lengths[labels == label]) for label in np.unique(labels))
-    shrink = next((n for n in (1, 2, 4) if typical / n < LONGEST), 8)
+    shrink: int = config.architecture.shrink
+    if shrink == 1:  # any other is the user's choice
+        shrink = next((n for n in (1, 2, 4) if typical / n < LONGEST), 8)
     crop, tiling = config.recipe.crop, config.tiling
-    if tiling == Tiling():  # any other is the user's choice
+    if tiling == Tiling():  # likewise
         tiling = Tiling(min(tiling.size * shrink, LARGEST_TILE), tiling.overlap * shrink)
     return replace(
         config,

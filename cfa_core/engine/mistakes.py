@@ -7,7 +7,7 @@ import numpy as np
 
 from cfa_core import geometry
 from cfa_core.data.sample import Detections, Sample
-from cfa_core.engine.matching import Matching, Table
+from cfa_core.engine.matching import Matching
 
 NEAR_MISS = 0.1  # the IoU below which a detection is on the background
 REACH = 2.0  # a box is enlarged by this factor to count its neighbours
@@ -49,12 +49,15 @@ def error_analysis(
         unexplained[i[pairs]] = False
     counts["background"] = int(unexplained.sum())
 
-    columns = np.sqrt(geometry.area(truth.boxes)), _neighbours(truth), truth.labels, truth.images
+    density = np.bincount(neighbours(truth.boxes, truth.images)[0], minlength=len(scored))
+    columns = np.sqrt(geometry.area(truth.boxes)), density, truth.labels, truth.images
     return ErrorAnalysis(counts, matching.classes, found, *(column[scored] for column in columns))
 
 
-def _neighbours(objects: Table) -> np.ndarray:
-    centres = objects.boxes.mean(axis=1, keepdims=True)
-    around = centres + REACH * (objects.boxes - centres)
-    i, j, _ = geometry.overlapping_pairs(around, objects.boxes, objects.images, objects.images, 0.0)
-    return np.bincount(i[i != j], minlength=len(around))
+def neighbours(boxes: np.ndarray, images: np.ndarray | None = None) -> tuple[np.ndarray, ...]:
+    """The pairs (i, j) of one image for which box i, doubled, touches box j."""
+    images = np.zeros(len(boxes), np.int64) if images is None else images
+    centres = boxes.mean(axis=1, keepdims=True)
+    around = centres + REACH * (boxes - centres)
+    i, j, _ = geometry.overlapping_pairs(around, boxes, images, images, 0.0)
+    return i[i != j], j[i != j]

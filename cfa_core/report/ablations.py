@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from cfa_core.config import Config
-from cfa_core.profiles import PRESETS, named
+from cfa_core.profiles import named
 from cfa_core.report import paper
 
 ROWS = {
@@ -60,12 +60,6 @@ def point(base: Config, sweep: str, value: float) -> Config:
 
 def points(profile: str, sweep: str) -> tuple[float, ...]:
     return named("sweep", _POINTS.get(profile, _POINTS["larger"]), sweep)
-
-
-def with_preset(base: Config, preset: str) -> Config:
-    method = named("preset", PRESETS, preset)
-    method = replace(method, point_init=base.recipe.point_init or method.point_init)
-    return replace(base, preset=preset, method=method)
 
 
 def with_backbone(base: Config, backbone: str) -> Config:

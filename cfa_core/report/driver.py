@@ -31,12 +31,13 @@ NOTEBOOKS: dict[str, Callable[[Experiment], list[Config]]] = {
     "paper_vs_code": lambda e: e.preset_configs(),
     "train": lambda e: [e.config],
     "benchmarks": lambda e: e.row_configs("baseline", "cfa") + e.backbone_configs(),
+    "recipe": lambda e: [],
     "speed": lambda e: [],
     "your_data": lambda e: [],
 }
-ONLY_BY_NAME = ("speed", "your_data")
+ONLY_BY_NAME = ("recipe", "speed", "your_data")
 TUNED = ("ablations", "heatmaps")  # these need the control that the threshold sweep chooses
-ALONE = ("benchmarks", "speed", "your_data")  # these time something, or train by themselves
+ALONE = ("benchmarks", *ONLY_BY_NAME)  # these time something, or train by themselves
 
 
 def reproduce(
@@ -77,7 +78,7 @@ def reproduce(
     together = [paths[name] for name in ready if name not in ALONE]
     failures += _execute(together, parameters, experiment.folder, cpu_count())
     failures += _execute([paths[n] for n in ready if n in ALONE], parameters, experiment.folder, 1)
-    page = write_page(experiment.folder, [experiment.study()], incomplete=bool(failures))
+    page = write_page(experiment.folder, [experiment.study()], experiment.out, bool(failures))
     if failures:
         raise UserError("\n".join([*failures, f"What did finish is in {page}"]))
     return page
@@ -128,7 +129,7 @@ def report(runs: str | Path, out: str | Path | None = None) -> Path:
     folder = ReportFolder(target)
     if target != runs.parent and isinstance(studies[0].base.data, Scenes):
         _carry_over(runs.parent, folder, studies[0].origin)
-    return write_page(folder, studies)
+    return write_page(folder, studies, runs.parent)
 
 
 def _carry_over(source: Path, folder: ReportFolder, origin: str) -> None:

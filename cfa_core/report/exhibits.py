@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from cfa_core.data.classes import DOTA_CLASSES
-from cfa_core.profiles import PRESETS
+from cfa_core.profiles import PRESETS, with_preset
 from cfa_core.report import ablations, paper
 from cfa_core.report.claims import CEILING, TUNING, at_ceiling, difference, estimate, text
 from cfa_core.report.study import BySeed, Study, data_name, measures, scores
@@ -149,7 +149,7 @@ def table4(study: Study) -> Draft:
 
 def presets(study: Study) -> Draft | None:
     """None unless there are at least two to compare."""
-    found = {name: study.find(ablations.with_preset(study.base, name)) for name in PRESETS}
+    found = {name: study.find(with_preset(study.base, name)) for name in PRESETS}
     rows = [
         {"preset": name, "mAP": _mean(runs), "AP50:95": _mean(runs, "AP50_95"), "seeds": len(runs)}
         for name, runs in found.items()

@@ -14,7 +14,7 @@ from cfa_core.config import Config, Scenes
 from cfa_core.engine.datasets import load_data
 from cfa_core.engine.run import Run, save_record
 from cfa_core.engine.sweep import Store
-from cfa_core.profiles import PRESETS, PROFILES, configure
+from cfa_core.profiles import PRESETS, PROFILES, configure, with_preset
 from cfa_core.report import ablations
 from cfa_core.report.claims import claims
 from cfa_core.report.folder import Exhibit, ReportFolder, default_out
@@ -71,7 +71,7 @@ class Experiment:
         return _seeded([ablations.point(self.config, *v) for v in values], self.sweep_seeds)
 
     def preset_configs(self) -> list[Config]:
-        presets = [ablations.with_preset(self.config, name) for name in PRESETS]
+        presets = [with_preset(self.config, name) for name in PRESETS]
         return _seeded(presets, self.sweep_seeds)
 
     def backbone_configs(self) -> list[Config]:
@@ -107,7 +107,7 @@ class Experiment:
     def presets(self) -> dict[str, BySeed]:
         """The full method under each preset, at the seeds of the sweeps."""
         study = Study(self.config, self.runs(self.preset_configs()))
-        return {name: study.find(ablations.with_preset(self.config, name)) for name in PRESETS}
+        return {name: study.find(with_preset(self.config, name)) for name in PRESETS}
 
     def study(self) -> Study:
         """Those of the declared runs that are finished by now."""

@@ -39,6 +39,7 @@ ITEMS = {
     "cost": ("Computational cost", "benchmarks"),
     "density": ("The gain against packing density", "ablations"),
     "paper_vs_code": ("The paper against its code", "paper_vs_code"),
+    "recipe": ("The project's own recipe", "recipe"),
     "speed": ("Speed", "speed"),
     "your_data": ("Your data", "your_data"),
 }

@@ -17,11 +17,11 @@ from pygments.lexers import PythonLexer
 from cfa_core.config import Scenes, to_json
 from cfa_core.engine.run import RECORD, Run, save_record
 from cfa_core.files import bundled
-from cfa_core.profiles import PROFILES
-from cfa_core.report import ablations, exhibits
+from cfa_core.profiles import PROFILES, with_preset
+from cfa_core.report import ablations, exhibits, recipe
 from cfa_core.report.claims import Claim, claims, text
 from cfa_core.report.folder import ITEMS, Exhibit, ReportFolder, published
-from cfa_core.report.study import Study, data_name, stored_studies
+from cfa_core.report.study import Study, data_name, stored_runs, stored_studies
 from cfa_core.report.table import Table
 
 PRINTED = "the paper"
@@ -57,8 +57,11 @@ class _Evidence:
         return Counter(claim.verdict for claim in self.claims.values())
 
 
-def write_page(folder: ReportFolder, studies: list[Study], incomplete: bool = False) -> Path:
-    """The first study is the report's own. Those stored from larger profiles are added."""
+def write_page(
+    folder: ReportFolder, studies: list[Study], source: Path, incomplete: bool = False
+) -> Path:
+    """The first study is the report's own, from the report folder `source`. Those stored from
+    larger profiles are added."""
     own, order = studies[0], list(PROFILES)
     larger = order[order.index(own.base.profile) + 1 :] if own.base.profile in order else []
     sources = {"runs": studies}
@@ -81,10 +84,12 @@ def write_page(folder: ReportFolder, studies: list[Study], incomplete: bool = Fa
     }
     executed = {ITEMS[exhibit.item][1] for exhibit in shown.values()}
     executed &= {path.stem for path in folder.path.glob("notebooks/*.html")}
-    for exhibit in evidence[0].exhibits:
+    for exhibit in evidence[0].exhibits + _recipe(folder, source, ""):
         if exhibit.item != "paper_vs_code" or exhibit.item not in executed:
             shown[exhibit.files[0]] = exhibit
     listed = [*shown.values(), *(e for other in evidence[1:] for e in other.exhibits)]
+    for profile in larger:
+        listed += _recipe(folder, bundled("reports") / profile, profile)
     quoted = exhibits.papers_table1(), exhibits.papers_table2()
     listed += [_written(folder, draft, "", PRINTED) for draft in quoted]
     sections = {item: [e for e in listed if e.item == item] for item in ITEMS}
@@ -121,6 +126,14 @@ def _evidence(folder: ReportFolder, study: Study, place: str, number: int) -> _E
     return _Evidence(study, place != "runs", {c.id: c for c in claims(study)}, written, runs)
 
 
+def _recipe(folder: ReportFolder, source: Path, profile: str) -> list[Exhibit]:
+    """The tables of the own recipe, if `source` has their runs. `profile` names a stored report."""
+    runs = stored_runs(source / recipe.FOLDER)
+    for run in runs:
+        _record(folder, run, f"evidence/{profile}-{recipe.FOLDER}" if profile else recipe.FOLDER)
+    return [_written(folder, draft, profile, origin) for draft, origin in recipe.tables(runs)]
+
+
 def _written(folder: ReportFolder, draft: exhibits.Draft, suffix: str, origin: str) -> Exhibit:
     name = "-".join(filter(None, (draft.item, draft.name, suffix)))
     return folder.exhibit(draft.item, name, draft.content, draft.caption, origin)
@@ -137,7 +150,7 @@ def _roles(study: Study) -> dict[Run, str]:
 
 
 def _variation(run: Run) -> str:
-    method = to_json(ablations.with_preset(run.config, run.config.preset).method)
+    method = to_json(with_preset(run.config, run.config.preset).method)
     changed = [f"{k} = {v}" for k, v in to_json(run.config.method).items() if v != method[k]]
     return ", ".join([f"preset {run.config.preset}", run.config.architecture.backbone, *changed])
 

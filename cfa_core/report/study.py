@@ -10,7 +10,7 @@ from typing import Any
 
 from cfa_core.config import Config, Scenes
 from cfa_core.engine.run import RECORD, Run
-from cfa_core.profiles import PRESETS
+from cfa_core.profiles import PRESETS, with_preset
 from cfa_core.report import ablations
 
 BySeed = dict[int, Run]
@@ -83,7 +83,14 @@ class Study:
         data = data_name(base) + (f" ({base.holdout:.0%} held out)" if base.holdout else "")
         length = f"{recipe.steps:,} steps" if recipe.steps else f"{recipe.epochs} epochs"
         training = f"{base.architecture.backbone}, {length} of {recipe.optimizer}"
+        training += ", own recipe" * bool(recipe.switches)
         return f"profile {base.profile} · preset {base.preset} · {data} · {training}"
+
+
+def stored_runs(folder: Path) -> list[Run]:
+    """The finished and scored runs in a folder of them, the latest last."""
+    runs = sorted(map(Run, sorted(folder.glob(f"*/{RECORD}"))), key=_written)
+    return [run for run in runs if run.finished and run.scores]
 
 
 def stored_studies(folder: Path) -> list[Study]:
@@ -92,14 +99,12 @@ def stored_studies(folder: Path) -> list[Study]:
     Of two settings that a reader could not tell apart, the fuller is kept, or else the later.
     """
     settings: dict[object, list[Run]] = {}
-    for run in sorted(map(Run, sorted(folder.glob(f"*/{RECORD}"))), key=_written):
-        if run.finished and run.scores:
-            config = run.config
-            setting = _variant(ablations.with_preset(_ablated(config), "corrected"))
-            data = config.data if isinstance(config.data, Scenes) else None
-            settings.setdefault((setting, data, run.record["fingerprint"]), []).append(run)
+    for run in stored_runs(folder):
+        setting = _variant(with_preset(_ablated(run.config), "corrected"))
+        data = run.config.data if isinstance(run.config.data, Scenes) else None
+        settings.setdefault((setting, data, run.record["fingerprint"]), []).append(run)
     studies = [
-        Study(ablations.with_preset(_ablated(runs[-1].config), preset), runs)
+        Study(with_preset(_ablated(runs[-1].config), preset), runs)
         for runs in settings.values()
         for preset in PRESETS
         if any(run.config.preset == preset for run in runs)

@@ -9,7 +9,7 @@ import numpy as np
 from cfa_core import geometry
 from cfa_core.data.images import open_raster
 from cfa_core.data.sample import Sample
-from cfa_core.engine.mistakes import REACH
+from cfa_core.engine.mistakes import neighbours
 from cfa_core.errors import UserError
 from cfa_core.viz.draw import Window
 
@@ -38,15 +38,6 @@ class Spot:
         side = min(np.ceil(lengths * diagonal), size.min())
         left, top = np.clip(np.rint(self.box.mean(0) - side / 2), 0, size - side).tolist()
         return left, top, left + side, top + side
-
-
-def neighbours(boxes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The pairs (i, j) for which box i, doubled, touches box j."""
-    centres, group = boxes.mean(axis=1, keepdims=True), np.zeros(len(boxes), np.int64)
-    i, j, _ = geometry.overlapping_pairs(
-        centres + REACH * (boxes - centres), boxes, group, group, 0
-    )
-    return i[i != j], j[i != j]
 
 
 def _crowding(sample: Sample) -> np.ndarray:

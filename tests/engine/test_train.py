@@ -15,19 +15,21 @@ import torch
 from filelock import FileLock
 from safetensors.torch import load_file
 
-from cfa_core.config import Scenes
+from cfa_core.config import Scenes, Tiling
+from cfa_core.data.sample import Dataset
 from cfa_core.data.scenes import draw_scene
-from cfa_core.engine.datasets import hold_out, load_data
+from cfa_core.engine.datasets import fit_size, hold_out, load_data
+from cfa_core.engine.detector import Detector
 from cfa_core.engine.learner import InParts, Learner, learning_rate
 from cfa_core.engine.processes import Team
 from cfa_core.engine.run import Run
 from cfa_core.engine.train import new_detector, train
 from cfa_core.errors import UserError
 from cfa_core.method import cfa_loss
-from cfa_core.profiles import PRESETS, RECIPES, override
+from cfa_core.profiles import PRESETS, RECIPES, configure, override
 from cfa_core.records import Targets
 from oracles import random_boxes
-from toys import toy_config, toy_folder
+from toys import toy_config, toy_folder, write_dota
 
 
 class Stop(Exception):
@@ -261,3 +263,41 @@ def test_two_processes_learn_as_one_even_when_one_has_no_object(preset, tmp_path
         assert (shared[name] - alone[name]).norm() <= 1e-3 * moved + 1e-7, name
     assert [found.name for found in two.detections] == [sample.name for sample in one.dataset.val]
     assert two.history["positives"] == one.history["positives"]
+
+
+def enlarged(sample, times):
+    pixels = sample.image.repeat(times, 0).repeat(times, 1)
+    return replace(sample, source=pixels, boxes=sample.boxes * times)
+
+
+@pytest.mark.parametrize(("length", "shrink"), [(8, 1), (79, 1), (81, 2), (300, 4), (3000, 8)])
+def test_large_objects_are_shrunk_to_under_80_pixels(length, shrink):
+    scene = draw_scene(Scenes(), "train", 0)
+    boxes = np.tile([[0, 0], [length, 0], [length, 5], [0, 5]], (len(scene), 1, 1))
+    data = Dataset(scene.classes, [replace(scene, boxes=boxes)], [])
+    own, plain = configure("laptop", recipe="own"), configure("laptop")
+    fitted = fit_size(own, data)
+    assert (fitted.architecture.shrink, fitted.recipe.crop) == (shrink, 128 * shrink)
+    assert fitted.tiling.overlap == 200 * shrink
+    assert fit_size(plain, data) == plain
+    chosen = fit_size(override(own, "architecture.shrink=2", "tiling.size=600"), data)
+    assert (chosen.architecture.shrink, chosen.tiling) == (2, Tiling(600))
+
+
+def test_a_shrinking_network_sees_an_enlarged_image_as_the_original():
+    scene, config = draw_scene(Scenes(size=100), "val", 0), toy_config()
+    usual = new_detector(config, scene.classes, "cpu")(scene.image)
+    shrinking = new_detector(override(config, "architecture.shrink=4"), scene.classes, "cpu")
+    seen = shrinking(enlarged(scene, 4).image)
+    torch.testing.assert_close(seen.logits, usual.logits)
+    torch.testing.assert_close(seen.points(2), 4 * usual.points(2))
+
+
+def test_the_fitted_size_is_stored_with_the_model_and_the_run_is_found_again(tmp_path):
+    scenes = [enlarged(draw_scene(Scenes(size=96), "train", n), 6) for n in range(2)]
+    config = toy_config(2, str(write_dota(tmp_path / "data", scenes)), fit_size=True)
+    run = train(config, tmp_path / "run")
+    stored, fitted = Detector.load(run.folder).settings, fit_size(config, run.dataset)
+    assert stored.architecture.shrink > 1
+    assert (stored.architecture, stored.tiling) == (fitted.architecture, fitted.tiling)
+    assert train(config, tmp_path / "run").config == config

@@ -12,6 +12,7 @@ from torchvision.ops import sigmoid_focal_loss
 
 from cfa_core import method as cfa
 from cfa_core.config import Method
+from cfa_core.method.hull_losses import iou_score_loss
 from cfa_core.model.network import GRID
 from cfa_core.profiles import PRESETS
 from cfa_core.records import Locations, Prediction, Targets
@@ -186,6 +187,9 @@ def test_baseline_r_has_no_loss_on_a_box_written_with_its_angle():
 
 
 SWITCHES = {
+    "refine_weight": 3.0,
+    "generate_at": "positives",
+    "score": "iou",
     "representation": "box",
     "loc_loss": lambda points, boxes: (points.mean(1) - boxes.mean(1)).norm(dim=1) / 50,
     "mirror_match": True,
@@ -256,3 +260,20 @@ def test_locations_in_a_smaller_images_padding_take_no_part():
     (by_logits,) = torch.autograd.grad(loss.total, prediction.logits)
     assert (loss.centres[0, padding] < 0).all() and not by_logits[0, padding].any()
     assert by_logits[0, ~padding].all() and by_logits[1].all()
+
+
+def test_a_positives_score_learns_its_iou_and_all_else_learns_zero():
+    prediction, targets = half_trained()
+    owner = cfa.adapt(prediction, targets, CORRECTED).owner
+    image, place = (owner >= 0).nonzero(as_tuple=True)
+    own = owner[image, place]
+    hulls, boxes = prediction.points(2)[image, place].detach(), targets.boxes[image, own]
+    iou = torch.tensor(overlaps(hulls.numpy(), boxes.numpy())[0]).float()
+
+    logits, entries = prediction.logits, (image, place, targets.labels[image, own])
+    score = logits.sigmoid()[entries]
+    expected = sigmoid_focal_loss(logits, torch.zeros_like(logits), 0.25)
+    expected[entries] = -iou * (iou * score.log() + (1 - iou) * (1 - score).log())
+    found = iou_score_loss(prediction, targets, owner)
+    torch.testing.assert_close(found, expected.sum(-1), atol=1e-4, rtol=1e-4)
+    assert torch.autograd.grad(found.sum(), prediction.offsets2, allow_unused=True) == (None,)

@@ -13,7 +13,7 @@ from nbformat.v4 import new_code_cell, new_notebook
 from cfa_core.errors import UserError
 from cfa_core.files import bundled
 from cfa_core.profiles import configure
-from cfa_core.report import Experiment, ablations, driver, page
+from cfa_core.report import Experiment, ablations, driver, page, recipe
 from cfa_core.report.study import stored_studies
 from stored_runs import store_run, store_table3
 
@@ -140,3 +140,22 @@ def test_a_failing_notebook_is_named_and_the_others_are_kept(tmp_path, project):
     assert not broken_links(out / "index.html") + broken_links(out / "notebooks/your_data.html")
     assert str(tmp_path) not in all_text(out) and sys.prefix + "/" not in all_text(out)
     nbformat.validate(nbformat.read(out / "notebooks/speed.ipynb", 4))
+
+
+def test_the_recipes_tables_come_from_records_and_reach_smaller_reports(tmp_path, project):
+    plain, stored = configure("laptop", tmp_path / "photos"), project / "reports/laptop/recipe"
+    trials = recipe.trials(configure("laptop", tmp_path / "photos", steps=60))
+    for mAP, config in enumerate(trials.values(), 40):
+        store_run(stored, config, mAP)
+    for mAP, config in zip((60, 68, 70, 72), [plain, *recipe.finals(plain)], strict=True):
+        store_run(stored, config, mAP)
+    store_run(tmp_path / "runs", QUICK, 50)
+
+    out = driver.report(tmp_path / "runs", tmp_path / "out").parent
+    tried, result = (
+        [line.split(",")[:2] for line in (out / "tables" / name).read_text().splitlines()[1:]]
+        for name in ("recipe-trials-laptop.csv", "recipe-result-laptop.csv")
+    )
+    assert [float(mAP) for _, mAP in tried] == list(range(40, 40 + len(trials)))
+    assert result == [["plain", "60.0"], ["own", "70.0 ± 2.0"]]
+    assert str(tmp_path) not in all_text(out)

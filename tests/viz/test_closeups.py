@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 
 from cfa_core.data.sample import Sample
+from cfa_core.engine.mistakes import neighbours
 from cfa_core.errors import UserError
-from cfa_core.viz.closeups import crowded_spots, neighbours, views
+from cfa_core.viz.closeups import crowded_spots, views
 
 SQUARE = np.array([[-10, -10], [10, -10], [10, 10], [-10, 10]], float)
 

@@ -18,7 +18,7 @@ READINGS = {
     "degrees, clockwise": math.pi / 180,
     "radians, counter-clockwise": -1.0,
 }
-_MAX_POINTS = 256  # that `geometry.min_area_rect` takes
+_MAX_POINTS = geometry.kernels.MAX_POINTS
 _MISSHAPEN = (ValueError, KeyError, TypeError, AttributeError)
 
 

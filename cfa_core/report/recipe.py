@@ -1,0 +1,64 @@
+"""The evidence for the project's own recipe: a short trial of each change, then all of them."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from statistics import fmean, stdev
+
+from cfa_core.config import Config
+from cfa_core.engine.run import Run
+from cfa_core.profiles import OWN, PROFILES, configure, override, own_changes
+from cfa_core.report.exhibits import Draft
+from cfa_core.report.study import BySeed, Study, scores
+from cfa_core.report.table import Table
+
+FOLDER = "recipe"  # beside a report's runs/, as these are no part of the paper's comparisons
+HOLDOUT = 0.15
+METRICS = {"mAP": "mAP", "AP75": "AP75", "AP50:95": "AP50_95"}
+
+
+def trials(plain: Config) -> dict[str, Config]:
+    """The plain recipe, and then one more change in each row. None of them sees the val split."""
+    rows = {"plain": (config := replace(plain, holdout=HOLDOUT))}
+    for name, settings in own_changes(plain.profile).items():
+        rows[f"+ {name}"] = config = override(config, *settings)
+    return rows
+
+
+def finals(plain: Config, steps: int | None = None) -> list[Config]:
+    """The own recipe at every seed, on the data of `plain`."""
+    own = configure(plain.profile, preset=plain.preset, recipe=OWN, steps=steps, data="any")
+    own = replace(own, data=plain.data, holdout=plain.holdout)
+    return [replace(own, seed=seed) for seed in PROFILES[plain.profile].seeds]
+
+
+def tables(runs: list[Run]) -> Iterator[tuple[Draft, str]]:
+    """What these runs' records can fill, each with its origin. Later runs count over earlier."""
+    tried = [run for run in runs if run.config.holdout == HOLDOUT]
+    plain = [run for run in tried if run.config.decoding.rectangle == "smallest"]
+    if plain:
+        study = Study(plain[-1].config, tried)
+        rows = [_line(name, study.find(config)) for name, config in trials(study.base).items()]
+        caption = (
+            "Each row adds one change to those above it. The trials are short, and are scored on a "
+            "part of the training split. With one seed, a difference of a point may be noise."
+        )
+        yield Draft("recipe", Table.of(rows), caption, "trials"), study.origin
+
+    last = {bool(run.config.recipe.switches): run.config for run in runs if run not in tried}
+    if True in last:
+        study = Study(last[True], runs)
+        rows = [
+            _line(OWN if own else "plain", study.find(config)) | {"steps": config.recipe.steps}
+            for own, config in sorted(last.items())
+        ]
+        caption = "Both recipes at full length. ± is the standard deviation over seeds."
+        yield Draft("recipe", Table.of(rows), caption, "result"), study.origin
+
+
+def _line(name: str, runs: BySeed) -> dict[str, object]:
+    line: dict[str, object] = {"recipe": name}
+    for column, metric in METRICS.items():
+        values = list(scores(runs, metric).values())
+        spread = f" ± {stdev(values):.1f}" if len(values) > 1 else ""
+        line[column] = f"{fmean(values):.1f}{spread}" if values else None
+    return line | {"seeds": len(runs)}
