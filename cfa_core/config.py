@@ -48,9 +48,7 @@ class Method(Checked):
     init_weight: float = 0.375
     grad_filter: bool = True
     learn_from_empty: bool = True
-    # The rest are this project's, not the paper's or its code's.
-    refine_weight: float = 1.0
-    generate_at: Literal["centres", "positives"] = "centres"  # "positives" adds to the centres
+    # This one is the project's, not the paper's or its code's.
     score: Literal["class", "iou"] = "class"  # what a positive's score learns: 1, or its IoU
 
     def __post_init__(self) -> None:

@@ -69,8 +69,6 @@ OWN = "own"
 _CHANGES: dict[str, tuple[str, ...]] = {
     "boxes by moments": ("decoding.rectangle=moments",),
     "a score that learns the IoU": ("method.score=iou",),
-    "stage 1 at every positive": ("method.generate_at=positives",),
-    "no gradient filter": ("method.grad_filter=False",),
 }
 _FINE_LEVEL = {
     "a stride-4 level": ("architecture.strides=(4,8,16)", "architecture.tower_depth=1"),

@@ -35,12 +35,10 @@ def cfa_loss(
     prediction: Prediction, targets: Targets, method: Method, pool: Pool = lambda count: count
 ) -> Loss:
     centres = assign_centres(prediction.locations, targets)
+    generated = localization_loss(prediction, targets, centres, method, stage=1)
+
     adaptation = adapt(prediction, targets, method)
     owner, weight = adaptation.owner, adaptation.weight
-    if method.generate_at == "positives":
-        centres = centres.where(centres >= 0, owner)
-
-    generated = localization_loss(prediction, targets, centres, method, stage=1)
     refined = localization_loss(prediction, targets, owner, method, stage=2, weight=weight)
     classified = class_loss(prediction, targets, owner)
     if method.split == "erfc":  # Eq. 12 differentiates f too
@@ -53,7 +51,7 @@ def cfa_loss(
     of_generated, of_refined, of_classified = shares(centres, adaptation, method, pool)
     return Loss(
         init=method.init_weight * (of_generated * generated).sum(),
-        refine=method.refine_weight * (of_refined * weight * refined).sum(),
+        refine=(of_refined * weight * refined).sum(),
         cls=(of_classified * (weight + (owner == NEGATIVE)) * classified).sum(),
         centres=centres,
         adaptation=adaptation,

@@ -187,8 +187,6 @@ def test_baseline_r_has_no_loss_on_a_box_written_with_its_angle():
 
 
 SWITCHES = {
-    "refine_weight": 3.0,
-    "generate_at": "positives",
     "score": "iou",
     "representation": "box",
     "loc_loss": lambda points, boxes: (points.mean(1) - boxes.mean(1)).norm(dim=1) / 50,
