@@ -1,14 +1,13 @@
 """The named presets, recipes and profiles, and `configure`, which makes a run out of them."""
 
-import ast
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from types import UnionType
-from typing import Any, Literal, TypeVar, Union, get_args, get_origin
+from typing import TypeVar
 
 from cfa_core.config import Architecture, Config, Method, Recipe, Scenes
 from cfa_core.errors import UserError
+from cfa_core.overrides import override
 
 T = TypeVar("T")
 
@@ -167,37 +166,3 @@ def _with_own_recipe(plain: Config) -> Config:
     if plain.profile == "laptop":
         recipe = replace(recipe, steps=_FINE_STEPS, fit_size=True)
     return override(replace(plain, recipe=recipe), *settings)
-
-
-def override(config: Config, *assignments: str) -> Config:
-    """The configuration with fields replaced, each written as in `method.top_i=3`."""
-    changes: dict[str, dict[str, Any]] = {}
-    for assignment in assignments:
-        path, _, text = assignment.partition("=")
-        section, _, name = path.partition(".")
-        record = getattr(config, section, None)
-        kinds = getattr(type(record), "__annotations__", {})
-        if name not in kinds:
-            known = [f"{section}.{field}" for field in kinds] or ["method.*", "recipe.*", "..."]
-            raise UserError(f"there is no setting {path!r}; choose from {', '.join(known)}")
-        try:
-            value = ast.literal_eval(text)
-        except (ValueError, SyntaxError):
-            value = text
-        if not _fits(value, kinds[name]):
-            raise UserError(f"{path} cannot be {text!r}; it is now {getattr(record, name)!r}")
-        changes.setdefault(section, {})[name] = value
-    records = {name: replace(getattr(config, name), **new) for name, new in changes.items()}
-    return replace(config, **records)
-
-
-def _fits(value: object, kind: Any) -> bool:
-    origin, options = get_origin(kind), get_args(kind)
-    if origin is Literal:
-        return value in options
-    if origin is tuple:
-        sized = isinstance(value, tuple) and (options[-1] is ... or len(value) == len(options))
-        return sized and all(_fits(item, options[0]) for item in value)  # type: ignore[attr-defined]
-    if origin in (Union, UnionType):
-        return any(_fits(value, option) for option in options)
-    return type(value) is kind or (kind is float and type(value) is int)

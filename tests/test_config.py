@@ -8,7 +8,8 @@ import pytest
 from cfa_core.config import Config, Method, from_json, to_json
 from cfa_core.engine.run import run_key
 from cfa_core.errors import UserError
-from cfa_core.profiles import PRESETS, PROFILES, configure, override, recipe_for_use, with_preset
+from cfa_core.overrides import override
+from cfa_core.profiles import PRESETS, PROFILES, configure, recipe_for_use, with_preset
 
 TEMPERATURE = 1.0
 

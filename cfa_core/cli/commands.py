@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 from cfa_core.config import Pixels, Tiling
 from cfa_core.errors import UserError
-from cfa_core.profiles import configure, override, recipe_for_use
+from cfa_core.overrides import override
+from cfa_core.profiles import configure, recipe_for_use
 
 if TYPE_CHECKING:
     from cfa_core.data.sample import Boxes

@@ -6,7 +6,8 @@ from statistics import fmean, stdev
 
 from cfa_core.config import Config
 from cfa_core.engine.run import Run
-from cfa_core.profiles import OWN, PROFILES, configure, override, own_changes
+from cfa_core.overrides import override
+from cfa_core.profiles import OWN, PROFILES, configure, own_changes
 from cfa_core.report.exhibits import Draft
 from cfa_core.report.study import BySeed, Study, scores
 from cfa_core.report.table import Table

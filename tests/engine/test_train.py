@@ -26,7 +26,8 @@ from cfa_core.engine.run import Run
 from cfa_core.engine.train import new_detector, train
 from cfa_core.errors import UserError
 from cfa_core.method import cfa_loss
-from cfa_core.profiles import PRESETS, RECIPES, configure, override
+from cfa_core.overrides import override
+from cfa_core.profiles import PRESETS, RECIPES, configure
 from cfa_core.records import Targets
 from oracles import random_boxes
 from toys import toy_config, toy_folder, write_dota
