@@ -137,6 +137,7 @@ class Scenes:
     tilt: float = 180.0  # groups turn by up to this many degrees
     clutter: float = 1.0
     seed: int = 0
+    zoom: int = 1  # each pixel is then repeated so many times
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from statistics import fmean, stdev
 
-from cfa_core.config import Config
+from cfa_core.config import Config, Decoding, Scenes
 from cfa_core.engine.run import Run
 from cfa_core.overrides import override
 from cfa_core.profiles import OWN, PROFILES, configure, own_changes
@@ -14,6 +14,7 @@ from cfa_core.report.table import Table
 
 FOLDER = "recipe"  # beside a report's runs/, as these are no part of the paper's comparisons
 HOLDOUT = 0.15
+LARGE = Scenes(train=40, val=4, zoom=6)
 METRICS = {"mAP": "mAP", "AP75": "AP75", "AP50:95": "AP50_95"}
 
 
@@ -32,11 +33,18 @@ def finals(plain: Config, steps: int | None = None) -> list[Config]:
     return [replace(own, seed=seed) for seed in PROFILES[plain.profile].seeds]
 
 
+def on_large_objects(own: Config) -> list[Config]:
+    """With and without shrinking, on enlarged scenes. It never acts on DOTA-mini's objects."""
+    return [override(replace(own, data=LARGE), f"recipe.fit_size={fit}") for fit in (False, True)]
+
+
 def tables(runs: list[Run]) -> Iterator[tuple[Draft, str]]:
     """What these runs' records can fill, each with its origin. Later runs count over earlier."""
     tried = [run for run in runs if run.config.holdout == HOLDOUT]
-    plain = [run for run in tried if run.config.decoding.rectangle == "smallest"]
-    if plain:
+    large = [run for run in runs if run.config.data == LARGE]
+    whole = [run for run in runs if run not in tried + large]
+
+    if plain := [run for run in tried if run.config.decoding == Decoding()]:
         study = Study(plain[-1].config, tried)
         rows = [_line(name, study.find(config)) for name, config in trials(study.base).items()]
         caption = (
@@ -45,14 +53,21 @@ def tables(runs: list[Run]) -> Iterator[tuple[Draft, str]]:
         )
         yield Draft("recipe", Table.of(rows), caption, "trials"), study.origin
 
-    last = {bool(run.config.recipe.switches): run.config for run in runs if run not in tried}
-    if True in last:
-        study = Study(last[True], runs)
+    if large:
+        study = Study(large[-1].config, large)
+        pair = zip(("as they are", "shrunk"), on_large_objects(study.base), strict=True)
+        rows = [_line(name, study.find(config)) for name, config in pair]
+        caption = f"Generated scenes enlarged {LARGE.zoom} times, with and without shrinking."
+        yield Draft("recipe", Table.of(rows), caption, "large"), study.origin
+
+    last = {OWN if run.config.recipe.switches else "plain": run.config for run in whole}
+    if OWN in last:
+        study = Study(last[OWN], whole)
         rows = [
-            _line(OWN if own else "plain", study.find(config)) | {"steps": config.recipe.steps}
-            for own, config in sorted(last.items())
+            _line(name, study.find(last[name])) | {"steps": last[name].recipe.steps}
+            for name in sorted(last, reverse=True)
         ]
-        caption = "Both recipes at full length. ± is the standard deviation over seeds."
+        caption = "At full length, on the validation split. ± is the standard deviation over seeds."
         yield Draft("recipe", Table.of(rows), caption, "result"), study.origin
 
 

@@ -30,7 +30,7 @@ from cfa_core.overrides import override
 from cfa_core.profiles import PRESETS, RECIPES, configure
 from cfa_core.records import Targets
 from oracles import random_boxes
-from toys import toy_config, toy_folder, write_dota
+from toys import toy_config, toy_folder
 
 
 class Stop(Exception):
@@ -266,11 +266,6 @@ def test_two_processes_learn_as_one_even_when_one_has_no_object(preset, tmp_path
     assert two.history["positives"] == one.history["positives"]
 
 
-def enlarged(sample, times):
-    pixels = sample.image.repeat(times, 0).repeat(times, 1)
-    return replace(sample, source=pixels, boxes=sample.boxes * times)
-
-
 @pytest.mark.parametrize(("length", "shrink"), [(8, 1), (79, 1), (81, 2), (300, 4), (3000, 8)])
 def test_large_objects_are_shrunk_to_under_80_pixels(length, shrink):
     scene = draw_scene(Scenes(), "train", 0)
@@ -289,14 +284,13 @@ def test_a_shrinking_network_sees_an_enlarged_image_as_the_original():
     scene, config = draw_scene(Scenes(size=100), "val", 0), toy_config()
     usual = new_detector(config, scene.classes, "cpu")(scene.image)
     shrinking = new_detector(override(config, "architecture.shrink=4"), scene.classes, "cpu")
-    seen = shrinking(enlarged(scene, 4).image)
+    seen = shrinking(draw_scene(Scenes(size=100, zoom=4), "val", 0).image)
     torch.testing.assert_close(seen.logits, usual.logits)
     torch.testing.assert_close(seen.points(2), 4 * usual.points(2))
 
 
 def test_the_fitted_size_is_stored_with_the_model_and_the_run_is_found_again(tmp_path):
-    scenes = [enlarged(draw_scene(Scenes(size=96), "train", n), 6) for n in range(2)]
-    config = toy_config(2, str(write_dota(tmp_path / "data", scenes)), fit_size=True)
+    config = toy_config(2, Scenes(train=2, val=1, size=96, zoom=6), fit_size=True)
     run = train(config, tmp_path / "run")
     stored, fitted = Detector.load(run.folder).settings, fit_size(config, run.dataset)
     assert stored.architecture.shrink > 1

@@ -7,7 +7,7 @@ import cmath
 import math
 import zlib
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
@@ -54,8 +54,10 @@ def generate(spec: Scenes) -> Dataset:
 
 def draw_scene(spec: Scenes, split: str, index: int) -> Sample:
     """One scene, the same whatever else is drawn. Objects that the border cuts are `difficult`."""
-    if not 64 <= spec.size <= 2048:
-        raise UserError(f"generated scenes are 64 to 2048 pixels wide, got {spec.size}")
+    if not 64 <= spec.size <= spec.size * spec.zoom <= 2048:
+        raise UserError(
+            f"generated scenes are 64 to 2048 pixels wide, got {spec.size} at zoom {spec.zoom}"
+        )
     if not 0 <= spec.gap[0] <= spec.gap[1]:
         raise UserError(f"gap is (least, most) pixels between neighbours, got {spec.gap}")
     split_seed = zlib.crc32(f"{spec.seed} {split}".encode())
@@ -68,7 +70,9 @@ def draw_scene(spec: Scenes, split: str, index: int) -> Sample:
     roads = [(cell[i - 1], cell[i]) for cell in outlines for i in range(len(cell))]
     canvas.lines(roads, (104, 124, 84), _ROAD + 2)
     canvas.lines(roads, (172, 166, 152), _ROAD - 3)
-    return canvas.photograph(f"{split}_{index:04d}", rng)
+    scene = canvas.photograph(f"{split}_{index:04d}", rng)
+    pixels = cv2.resize(scene.image, (spec.size * spec.zoom,) * 2, interpolation=cv2.INTER_NEAREST)
+    return replace(scene, source=pixels, boxes=scene.boxes * spec.zoom)
 
 
 def _district_outlines(size: int, rng: Generator) -> list[np.ndarray]:
