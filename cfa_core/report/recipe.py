@@ -27,10 +27,11 @@ def trials(plain: Config) -> dict[str, Config]:
 
 
 def finals(plain: Config, steps: int | None = None) -> list[Config]:
-    """The own recipe at every seed, on the data of `plain`."""
+    """`plain` and then the own recipe on the same data, seed by seed."""
     own = configure(plain.profile, preset=plain.preset, recipe=OWN, steps=steps, data="any")
     own = replace(own, data=plain.data, holdout=plain.holdout)
-    return [replace(own, seed=seed) for seed in PROFILES[plain.profile].seeds]
+    seeds = PROFILES[plain.profile].seeds
+    return [replace(config, seed=seed) for seed in seeds for config in (plain, own)]
 
 
 def on_large_objects(own: Config) -> list[Config]:

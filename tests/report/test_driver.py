@@ -147,7 +147,7 @@ def test_the_recipes_tables_come_from_records_and_reach_smaller_reports(tmp_path
     trials = recipe.trials(configure("laptop", tmp_path / "photos", steps=60))
     for mAP, config in enumerate(trials.values(), 40):
         store_run(stored, config, mAP)
-    for mAP, config in zip((60, 68, 70, 72), [plain, *recipe.finals(plain)], strict=True):
+    for mAP, config in zip((61, 68, 60, 70, 59, 72), recipe.finals(plain), strict=True):
         store_run(stored, config, mAP)
     store_run(tmp_path / "runs", QUICK, 50)
 
@@ -157,5 +157,5 @@ def test_the_recipes_tables_come_from_records_and_reach_smaller_reports(tmp_path
         for name in ("recipe-trials-laptop.csv", "recipe-result-laptop.csv")
     )
     assert [float(mAP) for _, mAP in tried] == list(range(40, 40 + len(trials)))
-    assert result == [["plain", "60.0"], ["own", "70.0 ± 2.0"]]
+    assert result == [["plain", "60.0 ± 1.0"], ["own", "70.0 ± 2.0"]]
     assert str(tmp_path) not in all_text(out)
