@@ -44,9 +44,10 @@ def test_failed_and_killed_runs_lose_no_others_and_finished_ones_are_only_opened
 
 
 SWEEP = """
-import sys
+import signal, sys
 from cfa_core.engine.sweep import train_all
 from cfa_core.profiles import configure
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background jobs ignore it
 train_all([configure("smoke", steps=10**6)], sys.argv[1])
 """
 
@@ -60,7 +61,10 @@ def test_no_worker_outlives_its_sweep(tmp_path, ending):
             pass
         assert psutil.Process(parent.pid).children()
         parent.send_signal(ending)
-        parent.communicate(timeout=60)  # a worker holds this pipe open for as long as it lives
+        try:
+            parent.communicate(timeout=60)  # a worker holds this pipe open for as long as it lives
+        finally:
+            parent.kill()
     assert parent.returncode == -ending
 
 
