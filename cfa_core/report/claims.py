@@ -18,6 +18,10 @@ TUNING = (
     "The control's threshold was chosen on the same validation split that scores it, "
     "which favours the control."
 )
+BY_IOU = (
+    "This preset matches by IoU, as the released code does. The paper's threshold is on CIoU, "
+    "which is stricter at the same value."
+)
 CEILING = (
     "Above 90, DOTA's 11-point AP moves in jumps: one missed object costs its class 9 points. "
     "Read AP50:95 beside it."
@@ -146,7 +150,9 @@ def _optimum(study: Study, sweep: str) -> Claim:
         if value != best
     ]
     held = [(VERDICTS.index(c.verdict), c.ours.mean, n) for n, c in enumerate(contests) if c.ours]
-    return contests[min(held)[2]] if held else _gain(*about, {}, {})
+    claim = contests[min(held)[2]] if held else _gain(*about, {}, {})
+    by_iou = sweep == "threshold" and study.base.method.match_metric == "iou"
+    return _noted(claim, BY_IOU) if by_iou else claim
 
 
 def _separation(study: Study) -> Iterator[Claim]:

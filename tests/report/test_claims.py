@@ -67,6 +67,7 @@ def test_each_step_is_judged_against_its_own_control(tmp_path):
         )
     assert [found[f"table3-{name}"].paper for name in steps][:5] == [0.95, 1.88, 1.52, 0.43, 4.78]
     assert found["fig8-threshold"].verdict == "contradicted"
+    assert "matches by IoU" in found["fig8-threshold"].note
 
 
 def test_further_seeds_of_the_best_threshold_do_not_change_the_choice(tmp_path):
