@@ -16,8 +16,9 @@ test: $(INSTALLED)
 	$(BIN)/mypy
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadgroup
 
+# A container often has no user but root. The server still wants its token, on localhost alone.
 lab: $(INSTALLED)
-	$(BIN)/jupyter lab --notebook-dir notebooks notebooks/lessons/01_why_hulls.ipynb
+	$(BIN)/jupyter lab --allow-root --notebook-dir notebooks notebooks/lessons/01_why_hulls.ipynb
 
 # With an NVIDIA driver, CuPy is added, in the build that matches torch's CUDA.
 $(INSTALLED): pyproject.toml CMakeLists.txt $(wildcard kernels/*)
