@@ -234,6 +234,8 @@ def density(study: Study) -> Draft:
         for n, (row, name) in enumerate(_ADAPTATION.items()):
             look = {"color": style.SERIES[n], "marker": "os^D"[n]}
             means = {x: fmean(values.values()) for x, values in enumerate(at[row]) if values}
+            if not means:
+                continue
             left.plot(list(means), list(means.values()), ls=style.LINES[n], label=name, **look)
             if row in ("hulls", "tuned"):
                 gains = {
