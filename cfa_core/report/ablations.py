@@ -64,3 +64,8 @@ def points(profile: str, sweep: str) -> tuple[float, ...]:
 
 def with_backbone(base: Config, backbone: str) -> Config:
     return replace(base, architecture=replace(base.architecture, backbone=backbone))  # type: ignore[arg-type]
+
+
+def seeded(configs: list[Config], seeds: tuple[int, ...]) -> list[Config]:
+    """Each configuration at the first seed, then each at the next."""
+    return [replace(config, seed=seed) for seed in seeds for config in configs]

@@ -16,6 +16,7 @@ from cfa_core.engine.run import Run, save_record
 from cfa_core.engine.sweep import Store
 from cfa_core.profiles import PRESETS, PROFILES, configure, with_preset
 from cfa_core.report import ablations
+from cfa_core.report.ablations import seeded
 from cfa_core.report.claims import claims
 from cfa_core.report.folder import Exhibit, ReportFolder, default_out
 from cfa_core.report.study import BySeed, Study
@@ -64,20 +65,20 @@ class Experiment:
         """Rows of Table 3 at every seed. For "tuned", the sweep that has to choose it."""
         rows = [ablations.row(self.config, name) for name in names if name != "tuned"]
         sweep = self.sweep_configs("threshold") if "tuned" in names else []
-        return _seeded(rows, self.seeds) + sweep
+        return seeded(rows, self.seeds) + sweep
 
     def sweep_configs(self, *names: str) -> list[Config]:
         values = [(n, value) for n in names for value in ablations.points(self.config.profile, n)]
-        return _seeded([ablations.point(self.config, *v) for v in values], self.sweep_seeds)
+        return seeded([ablations.point(self.config, *v) for v in values], self.sweep_seeds)
 
     def preset_configs(self) -> list[Config]:
         presets = [with_preset(self.config, name) for name in PRESETS]
-        return _seeded(presets, self.sweep_seeds)
+        return seeded(presets, self.sweep_seeds)
 
     def backbone_configs(self) -> list[Config]:
         """The deeper networks of Tables 1 and 2, which only the paper's profiles have."""
         deeper = ablations.BACKBONES.get(self.config.profile, ())
-        return _seeded([ablations.with_backbone(self.config, name) for name in deeper], self.seeds)
+        return seeded([ablations.with_backbone(self.config, name) for name in deeper], self.seeds)
 
     def tuned_configs(self) -> list[Config]:
         """Row 3 at its best threshold, once the whole sweep is there to choose from."""
@@ -85,7 +86,7 @@ class Experiment:
         best = Study(self.config, filter(None, sweep)).best_threshold
         if best is None or not all(sweep):
             return []
-        return _seeded([ablations.point(self.config, "threshold", best)], self.seeds)
+        return seeded([ablations.point(self.config, "threshold", best)], self.seeds)
 
     # Runs, which are trained unless the report has them already.
 
@@ -161,10 +162,6 @@ class Experiment:
     def claims(self, *items: str) -> Table:
         """The verdicts on these items' claims, from the runs that are finished."""
         return Table.of(claim.line() for claim in claims(self.study()) if claim.item in items)
-
-
-def _seeded(configs: list[Config], seeds: tuple[int, ...]) -> list[Config]:
-    return [replace(config, seed=seed) for seed in seeds for config in configs]
 
 
 def _show(exhibit: Exhibit, out: Path) -> None:

@@ -8,6 +8,7 @@ from cfa_core.config import Config, Decoding, Scenes
 from cfa_core.engine.run import Run
 from cfa_core.overrides import override
 from cfa_core.profiles import OWN, PROFILES, configure, own_changes
+from cfa_core.report.ablations import seeded
 from cfa_core.report.exhibits import Draft
 from cfa_core.report.study import BySeed, Study, scores
 from cfa_core.report.table import Table
@@ -30,8 +31,7 @@ def finals(plain: Config, steps: int | None = None) -> list[Config]:
     """`plain` and then the own recipe on the same data, seed by seed."""
     own = configure(plain.profile, preset=plain.preset, recipe=OWN, steps=steps, data="any")
     own = replace(own, data=plain.data, holdout=plain.holdout)
-    seeds = PROFILES[plain.profile].seeds
-    return [replace(config, seed=seed) for seed in seeds for config in (plain, own)]
+    return seeded([plain, own], PROFILES[plain.profile].seeds)
 
 
 def on_large_objects(own: Config) -> list[Config]:
